@@ -1,0 +1,85 @@
+"""Train shapes of network for equal time on the same labels, and compare error with step time.
+
+Each trained variant is kept in the output folder, so the timing can be repeated on a quiet machine.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import nnpot
+import systems
+from nnpot.models.config import Architecture
+from nnpot.models.model import Model
+from nnpot.runtime.engine import Engine
+from nnpot.training.dataset import Dataset
+from nnpot.training.loop import Schedule, train
+from nnpot.training.references import less_references, starting_point
+from nnpot_ase import NNPotCalculator
+
+VARIANTS = {
+    "narrow": {"layers": 2, "features": 96, "hidden": 96, "passed": 0},
+    "wide": {"layers": 2, "features": 160, "hidden": 160, "channels": 24, "passed": 0},
+    "passing": {"layers": 2, "features": 128, "hidden": 128, "passed": 16},
+    "deep": {"layers": 3, "features": 128, "hidden": 128, "passed": 16},
+}
+TIMED = ("aspirin", "imatinib", "water648")
+
+
+def trained(name, data, minutes):
+    elements = tuple(np.unique(data.batch.numbers).tolist())
+    network, references, data = starting_point(
+        Architecture(elements=elements, **VARIANTS[name]), data
+    )
+    done = train(network, data, Schedule(minutes=minutes))
+    return Model(
+        network=network,
+        references=references,
+        charge_range=(-2, 2),
+        level_of_theory="a trial",
+        description=f"{done.structures}",
+    )
+
+
+def errors(model, validation):
+    data = less_references(validation, model.elements, model.references)
+    result = Engine(model, compile="never")(data.batch)
+    return {
+        "weights": sum(weight.numel() for weight in model.network.parameters()),
+        "structures seen": int(model.description),
+        "force, meV/Å": 1000 * np.abs(result.forces - data.labels.forces).mean(),
+        "energy, meV": 1000 * np.abs(result.energy - data.labels.energy).mean(),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--labels", type=Path, required=True, help="output of recipes/label.py")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, default=3.0)
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--no-timing", action="store_true")
+    args = parser.parse_args()
+
+    torch.set_num_threads(1)
+    args.out.mkdir(parents=True, exist_ok=True)
+    training, validation = Dataset.load(args.labels).split()
+    timed = {name: systems.build(name) for name in ([] if args.no_timing else TIMED)}
+    frames = {name: systems.dynamics(atoms, 40) for name, atoms in timed.items()}
+    rows = {}
+    for name in args.variants:
+        path = args.out / f"{name}.safetensors"
+        if not path.exists():
+            trained(name, training, args.minutes).save(path)
+        rows[name] = errors(model := nnpot.load(path), validation.sample(4000))
+        for system, atoms in timed.items():
+            call = systems.through_ase(atoms, NNPotCalculator(model, device="cpu", compile="wait"))
+            rows[name][f"{system}, ms"] = systems.milliseconds(call, frames[system], 3.0)
+    print(pd.DataFrame.from_dict(rows, orient="index").round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

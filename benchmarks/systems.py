@@ -1,0 +1,70 @@
+"""The systems that are timed, and the timing itself."""
+
+import time
+
+import numpy as np
+from ase import Atoms
+from openmm import app, unit
+
+from nnpot.chemistry.smiles import embed, parse_smiles
+from nnpot.dynamics.langevin import Langevin, simulate
+from nnpot.dynamics.relax import relax
+from nnpot.runtime.batch import Batch
+from nnpot.runtime.engine import Engine
+
+SMILES = {
+    "aspirin": "CC(=O)Oc1ccccc1C(=O)O",
+    "imatinib": "Cc1ccc(NC(=O)c2ccc(CN3CCN(C)CC3)cc2)cc1Nc1nccc(-c2cccnc2)n1",
+}
+VOLUME_OF_A_WATER = 29.99
+"""Å³, at 0.997 g/mL."""
+
+
+def water_box(n_waters):
+    """A periodic cube, cut from OpenMM's equilibrated water and scaled to the real density."""
+    modeller = app.Modeller(app.Topology(), [])
+    modeller.addSolvent(app.ForceField("tip3p.xml"), numAdded=n_waters, neutralize=False)
+    waters = np.array(modeller.positions.value_in_unit(unit.angstrom)).reshape(-1, 3, 3)
+    edge = (VOLUME_OF_A_WATER * n_waters) ** (1 / 3)
+    scale = edge / modeller.topology.getUnitCellDimensions()[0].value_in_unit(unit.angstrom)
+    positions = waters + (scale - 1) * waters[:, :1]
+    return Atoms([8, 1, 1] * n_waters, positions.reshape(-1, 3), cell=[edge] * 3, pbc=True)
+
+
+def build(name):
+    """A molecule of `SMILES`, any other SMILES, or ``waterN`` with N atoms."""
+    if name.startswith("water"):
+        return water_box(int(name.removeprefix("water")) // 3)
+    return embed(parse_smiles(SMILES.get(name, name)))
+
+
+def dynamics(atoms, n_frames):
+    """[frames, atoms, 3] Steps of 1 fs at 300 K, so that lists expire as they do in use."""
+    engine = Engine(compile="wait")
+    start = relax(engine, Batch.from_atoms([atoms]), max_steps=10).batch
+    settings = Langevin(duration_ps=n_frames / 1000, save_every_fs=1)
+    return np.array([f.batch.positions for f in simulate(engine, start, settings, at_minimum=True)])
+
+
+def milliseconds(call, frames, seconds):
+    """The mean time of ``call(positions)`` along `frames`, for about `seconds`, after 3 calls."""
+    there_and_back = np.concatenate([frames, frames[-2:0:-1]])
+    for positions in there_and_back[-3:]:
+        call(positions)
+    n_calls, start = 0, time.perf_counter()
+    while n_calls < 2 or time.perf_counter() - start < seconds:
+        call(there_and_back[n_calls % len(there_and_back)])
+        n_calls += 1
+    return 1000 * (time.perf_counter() - start) / n_calls
+
+
+def through_ase(atoms, calculator):
+    """A force call, as ASE's integrators make it."""
+    atoms = atoms.copy()
+    atoms.calc = calculator
+
+    def call(positions):
+        atoms.positions = positions
+        return atoms.get_forces()
+
+    return call

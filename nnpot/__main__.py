@@ -1,0 +1,5 @@
+"""``python -m nnpot``."""
+
+from nnpot.cli.main import main
+
+main()

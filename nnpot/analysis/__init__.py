@@ -1,0 +1,1 @@
+"""Reading trajectories, and what is measured along them: relevance, rings and sites."""

@@ -1,0 +1,154 @@
+"""Each kind of input as the same thing: elements, and a stream of coordinates in Å."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import ase.io
+import mdtraj
+import numpy as np
+from ase import Atoms
+from ase.data import chemical_symbols
+
+from nnpot.analysis.text_formats import read_molfile, read_xyz
+from nnpot.chemistry.electrons import stated_charge, stated_state
+from nnpot.errors import InputError
+from nnpot.units import ANGSTROM_PER_NM
+
+CHUNK = 100
+"""Frames that are read at once."""
+WITH_TOPOLOGY = (".pdb", ".pdb.gz", ".gro", ".h5", ".lh5", ".mol2", ".pdbx", ".arc", ".gsd")
+WITHOUT_TOPOLOGY = (
+    *(".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".ncrst", ".dtr", ".lammpstrj"),
+    *(".mdcrd", ".crd", ".inpcrd", ".rst7", ".restrt"),
+)
+MOLFILES = (".sdf", ".sd", ".mol")
+
+
+class Chunk(NamedTuple):
+    """Consecutive frames: `positions` [frames, atoms, 3] and `cells` [frames, 3, 3], in Å."""
+
+    positions: np.ndarray
+    cells: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """An opened input. `chunks` can be read once, and `first` is its first frame.
+
+    Attributes
+    ----------
+    charge
+        The total charge, if the input states it.
+    topology
+        Names and residues, if the input has them.
+    notes
+        What was done to the input that its user should know.
+    """
+
+    first: Atoms
+    chunks: Iterator[Chunk]
+    charge: int | None = None
+    topology: mdtraj.Topology | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def from_atoms(structures: Iterable[Atoms]) -> Stream:
+    """Structures that are the frames of one trajectory."""
+    remaining = iter(structures)
+    first = next(remaining, None)
+    if not isinstance(first, Atoms) or len(first) == 0:
+        raise InputError("The input holds no atoms. Give SMILES, a file, Atoms or a trajectory.")
+    charge, reference = stated_charge(first), first.copy()
+
+    def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for index, atoms in enumerate(chain([reference], remaining)):
+            same = np.array_equal(atoms.numbers, reference.numbers)
+            if not same or stated_state(atoms) != (charge or 0):
+                raise InputError(
+                    f"Frame {index} has other atoms or another charge than frame 0, so this is not "
+                    "one trajectory. Analyse each molecule by itself."
+                )
+            yield atoms.positions.copy(), atoms.cell.array.copy()
+
+    def chunks() -> Iterator[Chunk]:
+        rows = frames()
+        while group := list(islice(rows, CHUNK)):
+            yield Chunk(*map(np.array, zip(*group, strict=True)))
+
+    return Stream(reference, chunks(), charge)
+
+
+def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
+    """Consecutive pieces of one trajectory. Atoms without an element get the number 0."""
+
+    def converted(piece: mdtraj.Trajectory) -> Chunk:
+        cells = piece.unitcell_vectors
+        arrays = (piece.xyz, np.zeros((len(piece), 3, 3)) if cells is None else cells)
+        return Chunk(*(ANGSTROM_PER_NM * array.astype(float) for array in arrays))
+
+    remaining = iter(pieces)
+    piece = next(remaining, None)
+    if piece is None or piece.xyz.size == 0 or piece.topology is None:
+        raise InputError("The trajectory has no frames, atoms or topology. Check the file.")
+    numbers = [atom.element.atomic_number if atom.element else 0 for atom in piece.topology.atoms]
+    chunk = converted(piece)
+    cell = chunk.cells[0]
+    # Files with no box often hold a cube of 1 Å in its place.
+    first = Atoms(numbers, chunk.positions[0], cell=cell, pbc=abs(np.linalg.det(cell)) > 1.001)
+    return Stream(first, chain([chunk], map(converted, remaining)), None, piece.topology)
+
+
+def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) -> Stream:
+    """Any file that mdtraj or ASE reads. The name's ending says which reads it."""
+    name = path.name.lower()
+    if isinstance(top, str | os.PathLike) and not os.path.isfile(top):
+        raise InputError(f"There is no topology file {top}. Check the path.")
+    if name.endswith(WITHOUT_TOPOLOGY) and top is None:
+        raise InputError(f"{path} does not name its atoms. Give a topology (top= or --top).")
+    if name.endswith(WITH_TOPOLOGY + WITHOUT_TOPOLOGY):
+        options = {} if top is None else {"top": top if hasattr(top, "atoms") else os.fspath(top)}
+        return from_mdtraj(_guarded(path, lambda: mdtraj.iterload(str(path), CHUNK, **options)))
+    if top is not None:
+        raise InputError(f"{path} names its own atoms. Leave the topology out.")
+    if name.endswith(MOLFILES):
+        notes: list[str] = []
+        stream = from_atoms(_guarded(path, lambda: read_molfile(path, notes)))
+        return Stream(stream.first, stream.chunks, stream.charge, notes=notes)
+    if name.endswith((".xyz", ".extxyz")):
+        return from_atoms(_guarded(path, lambda: read_xyz(path)))
+    return from_atoms(_guarded(path, lambda: ase.io.iread(path, do_not_split_by_at_sign=True)))
+
+
+def plain_topology(numbers: np.ndarray, fragments: list[np.ndarray]) -> mdtraj.Topology:
+    """A topology for selections in inputs that have none: each molecule is a residue."""
+    topology = mdtraj.Topology()
+    molecules, residue_of = topology.add_chain(), {}
+    for fragment in fragments:
+        is_water = sorted(numbers[fragment]) == [1, 1, 8]
+        residue = topology.add_residue("HOH" if is_water else "MOL", molecules)
+        residue_of.update(dict.fromkeys(fragment.tolist(), residue))
+    for index, number in enumerate(numbers):
+        symbol = chemical_symbols[number]
+        element = mdtraj.element.Element.getByAtomicNumber(number)
+        topology.add_atom(symbol, element, residue_of[index])
+    return topology
+
+
+def _guarded(path: Path, read: Callable[[], Iterable]) -> Iterator:
+    """The readers raise nearly every kind of exception on a bad file."""
+    try:
+        yield from read()
+    except InputError:
+        raise
+    except Exception as error:
+        reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        raise InputError(
+            f"{path} could not be read ({reason}). Check that it is complete, that its ending "
+            "names its format, and that any topology belongs to it."
+        ) from error

@@ -1,0 +1,65 @@
+"""The main job: relax a molecule, simulate it, and analyse the trajectory as it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TextIO
+
+import numpy as np
+from ase.io.extxyz import write_extxyz
+
+from nnpot.analysis.formats import CHUNK
+from nnpot.analysis.pipeline import Progress, analyze_subject, relaxed, silent
+from nnpot.analysis.results import Analysis
+from nnpot.analysis.source import Subject
+from nnpot.dynamics.langevin import Langevin, simulate
+from nnpot.runtime.engine import Engine
+from nnpot.runtime.programs import CALLS_BEFORE_COMPILING
+
+
+def run(
+    engine: Engine,
+    subject: Subject,
+    settings: Langevin,
+    probes: Sequence[str],
+    trajectory: TextIO,
+    progress: Progress = silent,
+) -> Analysis:
+    """Start from the subject's first frame, and write extended XYZ to `trajectory` on the way."""
+    if settings.n_steps >= CALLS_BEFORE_COMPILING:
+        engine.expect_many_calls()
+    progress("Relaxing", 0, None)
+    subject = relaxed(engine, subject)
+    start = subject.batch(next(subject.chunks))
+    references = engine.model.reference_energies(start.numbers).sum()
+
+    def frames() -> Iterator[np.ndarray]:
+        for done, frame in enumerate(simulate(engine, start, settings, at_minimum=True), 1):
+            atoms = subject.atoms(frame.batch.positions)
+            atoms.info.update(
+                time_ps=frame.time_ps,
+                temperature_k=round(frame.temperature[0], 1),
+                energy=frame.energy[0] + references,
+            )
+            write_extxyz(trajectory, [atoms])
+            trajectory.flush()
+            progress("Dynamics", done, settings.n_frames)
+            yield frame.batch.positions
+
+    def chunks() -> Iterator[np.ndarray]:
+        remaining = frames()
+        while group := list(islice(remaining, CHUNK)):
+            yield np.array(group)
+
+    def after_dynamics(stage: str, done: int, total: int | None) -> None:
+        if total is not None:
+            progress(stage, done, total)
+
+    note = (
+        f"{settings.duration_ps:g} ps of Langevin dynamics at {settings.temperature_k:g} K in "
+        f"vacuum, in steps of {settings.timestep_fs:g} fs, with seed {settings.seed}."
+    )
+    moving = replace(subject, chunks=chunks(), notes=[note, *subject.notes])
+    return analyze_subject(engine, moving, probes, after_dynamics)

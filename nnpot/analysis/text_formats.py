@@ -1,0 +1,69 @@
+"""XYZ files and molfiles, as people and other programs write them."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+from ase.data import chemical_symbols
+from ase.io.extxyz import read_extxyz
+from rdkit import Chem, rdBase
+
+from nnpot.chemistry.smiles import embed
+
+ATOMIC_NUMBER = re.compile(r"^\s*(\d+)(?=\s)")
+KEY = re.compile(r"(?<!\S)(charge|mult|spin)(?=\s*=)", re.IGNORECASE)
+
+
+def read_xyz(path: Path) -> Iterator[Atoms]:
+    """Plain or extended XYZ. ASE parses each frame; by itself it would stop at a blank line."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for count in filter(str.strip, file):
+            comment, *rows = islice(file, int(count) + 1)
+            if len(rows) < int(count):
+                raise ValueError(f"its last frame has {len(rows)} of {int(count)} atoms")
+            if "Properties=" not in comment:
+                rows = [ATOMIC_NUMBER.sub(lambda m: chemical_symbols[int(m[1])], r) for r in rows]
+            comment = KEY.sub(lambda key: key[1].lower(), comment)
+            yield next(read_extxyz(io.StringIO("".join([count, comment, *rows])), 0))
+
+
+def read_molfile(path: Path, notes: list[str]) -> Iterator[Atoms]:
+    """The records of an SDF or MOL file. What had to be added to them goes into `notes`."""
+    supplier = Chem.SDMolSupplier()
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    supplier.SetData(text.rstrip() + "\n", removeHs=False)
+    for index in range(len(supplier)):
+        with rdBase.BlockLogs():
+            molecule = supplier[index]
+        if molecule is None:
+            raise ValueError(f"record {index} is not a valid molecule")
+        whole = Chem.AddHs(molecule, addCoords=True)
+        if not molecule.GetConformer().Is3D() and _is_drawing(molecule):
+            notes[:] = ["The file is a 2D drawing, so a 3D structure was built from it."]
+            yield embed(whole)
+            continue
+        if whole.GetNumAtoms() > molecule.GetNumAtoms():
+            notes[:] = ["The file's implicit hydrogens were added, after its own atoms."]
+        numbers = [atom.GetAtomicNum() for atom in whole.GetAtoms()]
+        info = {"charge": Chem.GetFormalCharge(whole)}
+        yield Atoms(numbers, whole.GetConformer().GetPositions(), info=info)
+
+
+def _is_drawing(molecule: Chem.Mol) -> bool:
+    """A flat molecule may lie in the plane too, but it has its hydrogens, on shorter bonds."""
+    positions = molecule.GetConformer().GetPositions()
+    lengths: dict[bool, list[float]] = {True: [], False: []}
+    for bond in molecule.GetBonds():
+        ends = (bond.GetBeginAtom(), bond.GetEndAtom())
+        length = np.linalg.norm(positions[ends[0].GetIdx()] - positions[ends[1].GetIdx()])
+        lengths[any(end.GetAtomicNum() == 1 for end in ends)].append(float(length))
+    if any(atom.GetTotalNumHs() or atom.GetDegree() > 3 for atom in molecule.GetAtoms()):
+        return True
+    to_hydrogen, others = lengths[True], lengths[False]
+    return not (to_hydrogen and 0.9 < np.median(to_hydrogen) < min([1.15, *others]))

@@ -1,0 +1,126 @@
+"""The bond graph of a structure, with its rings, fragments and symmetry classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from ase import Atoms
+from ase.data import covalent_radii
+from rdkit import Chem
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from nnpot.chemistry import RING_SIZES
+from nnpot.chemistry.pairs import find_pairs
+
+# Wide enough for a hot bond and for H2, and short of the strongest hydrogen bonds.
+BOND_TOLERANCE = 0.35
+BROKEN_BEYOND = 0.5
+"""Å beyond the covalent radii."""
+NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 52, 53)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Which atoms are bonded. It has no bond orders, so resonance forms are alike.
+
+    Attributes
+    ----------
+    numbers : [atoms]
+        Atomic numbers.
+    bonds : [bonds, 2]
+        Atom indices.
+    """
+
+    numbers: np.ndarray
+    bonds: np.ndarray
+
+    @classmethod
+    def from_atoms(cls, atoms: Atoms) -> Graph:
+        """Perceive bonds from distances, across periodic boundaries too."""
+        radii = covalent_radii[atoms.numbers]
+        reach = 2 * radii.max() + BOND_TOLERANCE
+        pairs = find_pairs(atoms.positions, reach, atoms.cell.array, atoms.pbc)
+        bonded = pairs.distances < radii[pairs.first] + radii[pairs.second] + BOND_TOLERANCE
+        bonded &= pairs.first != pairs.second
+        bonds = np.sort(np.c_[pairs.first, pairs.second][bonded], axis=1)
+        return cls(atoms.numbers.copy(), np.unique(bonds, axis=0))
+
+    @cached_property
+    def neighbours(self) -> list[list[int]]:
+        """The atoms bonded to each atom."""
+        neighbours: list[list[int]] = [[] for _ in self.numbers]
+        for i, j in self.bonds.tolist():
+            neighbours[i].append(j)
+            neighbours[j].append(i)
+        return neighbours
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """[atoms, atoms] One for each bond, on one side of the diagonal."""
+        shape = (len(self.numbers),) * 2
+        return csr_array((np.ones(len(self.bonds)), self.bonds.T), shape=shape)
+
+    def holds_in(self, frames: np.ndarray) -> np.ndarray:
+        """[frames] Whether no bond is broken in each of `frames` [frames, atoms, 3], in Å."""
+        vectors = frames[:, self.bonds[:, 1]] - frames[:, self.bonds[:, 0]]
+        longest = covalent_radii[self.numbers[self.bonds]].sum(axis=1) + BROKEN_BEYOND
+        return (np.vecdot(vectors, vectors) < longest**2).all(axis=1)
+
+    @cached_property
+    def fragments(self) -> list[np.ndarray]:
+        """The atom indices of each separate molecule."""
+        labels = connected_components(self.matrix, directed=False)[1]
+        return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+    def molecules(self) -> list[Graph]:
+        """The graph of each of the `fragments`, with its atoms numbered from zero."""
+        owner, local = np.empty((2, len(self.numbers)), dtype=int)
+        for index, fragment in enumerate(self.fragments):
+            owner[fragment], local[fragment] = index, np.arange(len(fragment))
+        bond_owner = owner[self.bonds[:, 0]]
+        ends = np.cumsum(np.bincount(bond_owner, minlength=len(self.fragments)))
+        bonds = np.split(local[self.bonds[np.argsort(bond_owner, kind="stable")]], ends[:-1])
+        return [Graph(self.numbers[f], b) for f, b in zip(self.fragments, bonds, strict=True)]
+
+    def subset(self, atoms: np.ndarray) -> Graph:
+        """The graph of these atoms alone, numbered in that order."""
+        renumbered = np.full(len(self.numbers), -1)
+        renumbered[atoms] = np.arange(len(atoms))
+        bonds = renumbered[self.bonds]
+        return Graph(self.numbers[atoms], bonds[(bonds >= 0).all(axis=1)])
+
+    def bonds_leaving(self, atoms: np.ndarray) -> np.ndarray:
+        """[bonds, 2] Covalent bonds from one of these atoms to another atom, in that order."""
+        both_ways = np.r_[self.bonds, self.bonds[:, ::-1]]
+        inside = np.isin(both_ways, atoms)
+        covalent = np.isin(self.numbers[both_ways], NONMETALS).all(axis=1)
+        return both_ways[inside[:, 0] & ~inside[:, 1] & covalent]
+
+    @cached_property
+    def rings(self) -> list[tuple[int, ...]]:
+        """The smallest rings of four to eight atoms, each in order around the ring."""
+        rings = [tuple(ring) for ring in Chem.GetSymmSSSR(self.to_rdkit())]
+        return sorted((ring for ring in rings if len(ring) in RING_SIZES), key=sorted)
+
+    @cached_property
+    def symmetry_classes(self) -> np.ndarray:
+        """[atoms] One label for the atoms of a molecule that its constitution makes equivalent."""
+        ranks = np.array(Chem.CanonicalRankAtoms(self.to_rdkit(), breakTies=False))
+        for index, fragment in enumerate(self.fragments):
+            ranks[fragment] += index * len(ranks)
+        return ranks
+
+    def to_rdkit(self) -> Chem.Mol:
+        """An RDKit molecule with single bonds only and no implicit hydrogens."""
+        molecule = Chem.RWMol()
+        for number in self.numbers.tolist():
+            atom = Chem.Atom(number)
+            atom.SetNoImplicit(True)
+            molecule.AddAtom(atom)
+        for i, j in self.bonds.tolist():
+            molecule.AddBond(i, j, Chem.BondType.SINGLE)
+        molecule.UpdatePropertyCache(strict=False)
+        return molecule.GetMol()

@@ -1,0 +1,47 @@
+"""Taking molecules out of a periodic box in one piece."""
+
+from __future__ import annotations
+
+import numpy as np
+from ase.geometry import complete_cell, find_mic
+from scipy.sparse.csgraph import breadth_first_order
+
+from nnpot.chemistry.graph import Graph
+from nnpot.errors import InputError
+
+
+class Unwrapper:
+    """Joins each molecule along its bonds, and brings the others next to the largest."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._fragments = sorted(graph.fragments, key=len, reverse=True)
+        self._steps: list[tuple[int, int]] = []
+        for fragment in self._fragments:
+            order, parent = breadth_first_order(graph.matrix, fragment[0], directed=False)
+            self._steps += zip(parent[order[1:]], order[1:], strict=True)
+
+    def __call__(self, positions: np.ndarray, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+        """`positions` [frames, atoms, 3] and `cells` [frames, 3, 3] are in Å."""
+        if not pbc.any():
+            return positions
+        cells = cells if pbc.all() else np.array([complete_cell(cell) for cell in cells])
+        # A bond is so much shorter than a cell that rounding finds its nearest image.
+        scaled = positions @ np.linalg.inv(cells)
+        for parent, atom in self._steps:
+            scaled[:, atom] -= pbc * np.round(scaled[:, atom] - scaled[:, parent])
+        first, second = self._graph.bonds.T
+        # A bond that is left over, or half as long as the cell, leads on to another image.
+        if (pbc * np.abs(scaled[0, first] - scaled[0, second]) > 0.45).any():
+            raise InputError(
+                "The atoms are bonded to their own periodic images, so they are no molecule. "
+                "Analyse a finite, capped piece instead."
+            )
+        whole = scaled @ cells
+        if len(self._fragments) > 1:
+            for frame, cell in zip(whole, cells, strict=True):
+                centres = np.array([frame[fragment].mean(axis=0) for fragment in self._fragments])
+                shifts = find_mic(centres - centres[0], cell, pbc)[0] - (centres - centres[0])
+                for fragment, shift in zip(self._fragments, shifts, strict=True):
+                    frame[fragment] += shift
+        return whole

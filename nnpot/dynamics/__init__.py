@@ -1,0 +1,1 @@
+"""Batched relaxation, sampling and probe placement, shared by training and analysis."""

@@ -1,0 +1,129 @@
+"""Langevin dynamics of many structures at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from ase.data import atomic_masses, chemical_symbols
+
+from nnpot.errors import InputError, SimulationError
+from nnpot.runtime.batch import Batch, Potential
+from nnpot.units import BOLTZMANN, FEMTOSECOND
+
+LONGEST_MOVE = 0.5
+"""Å in one step. A hydrogen at 1000 K moves a tenth of that in a femtosecond."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Langevin:
+    """The settings of a run."""
+
+    duration_ps: float = 5.0
+    temperature_k: float = 300.0
+    timestep_fs: float = 1.0
+    save_every_fs: float = 20.0
+    friction_per_ps: float = 5.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits = (
+            ("duration", self.duration_ps, 0, 1e6, "ps"),
+            ("temperature", self.temperature_k, 0, 5000, "K"),
+            ("time step", self.timestep_fs, 0.01, 4, "fs"),
+            ("interval between frames", self.save_every_fs, self.timestep_fs, 1e9, "fs"),
+            ("friction", self.friction_per_ps, 0, 1e4, "/ps"),
+            ("seed", self.seed, 0, 2**31, ""),
+        )
+        for name, value, lowest, highest, unit in limits:
+            if not lowest <= value <= highest:
+                allowed = f"{lowest:,} to {highest:,.0f} {unit}".strip()
+                raise InputError(f"The {name} is {value}. Give a value from {allowed}.")
+
+    @property
+    def n_steps(self) -> int:
+        """Steps in the whole run."""
+        return round(1000 * self.duration_ps / self.timestep_fs)
+
+    @property
+    def stride(self) -> int:
+        """Steps between two frames."""
+        return round(self.save_every_fs / self.timestep_fs)
+
+    @property
+    def n_frames(self) -> int:
+        """Frames that `simulate` yields."""
+        return max(1, -(-self.n_steps // self.stride))
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A moment of a run.
+
+    Attributes
+    ----------
+    energy, kinetic_energy : [structures], eV
+    temperature : [structures], K
+    """
+
+    batch: Batch
+    time_ps: float
+    energy: np.ndarray
+    kinetic_energy: np.ndarray
+    temperature: np.ndarray
+
+
+def simulate(
+    potential: Potential,
+    batch: Batch,
+    settings: Langevin,
+    *,
+    frozen: np.ndarray | None = None,
+    at_minimum: bool = False,
+) -> Iterator[Frame]:
+    """Integrate with the BAOAB splitting, which is velocity Verlet when there is no friction.
+
+    It yields every `stride`-th step and the last; the start only if there are no steps.
+
+    Parameters
+    ----------
+    at_minimum
+        Start twice as hot, as half of that energy turns potential within a few vibrations.
+    """
+    rng = np.random.default_rng(settings.seed)
+    free = np.ones(len(batch.numbers)) if frozen is None else 1.0 - frozen
+    masses = atomic_masses[batch.numbers, None]
+    dt = settings.timestep_fs * FEMTOSECOND
+    kick = 0.5 * dt * free[:, None] / masses
+    thermal = free[:, None] * np.sqrt(BOLTZMANN * settings.temperature_k / masses)
+    kept = np.exp(-settings.friction_per_ps * settings.timestep_fs / 1000)
+    noise = np.sqrt(1 - kept**2) * thermal
+
+    surface, positions = potential.bind(batch), batch.positions
+    velocities = np.sqrt(1 + at_minimum) * thermal * rng.standard_normal(positions.shape)
+    response = surface(positions)
+    for step in range(min(1, settings.n_steps), settings.n_steps + 1):
+        if step:
+            before = velocities + kick * response.forces
+            velocities = kept * before + noise * rng.standard_normal(positions.shape)
+            move = 0.5 * dt * (before + velocities)
+            if np.abs(move).max() > LONGEST_MOVE:
+                raise _blown_up(batch, move, step)
+            positions = positions + move
+            response = surface(positions)
+            velocities += kick * response.forces
+        if step % settings.stride == 0 or step == settings.n_steps:
+            kinetic = batch.total(0.5 * masses[:, 0] * np.vecdot(velocities, velocities))
+            temperature = kinetic / (1.5 * BOLTZMANN * np.maximum(batch.total(free), 1))
+            time_ps = step * settings.timestep_fs / 1000
+            yield Frame(batch.moved(positions), time_ps, response.energy, kinetic, temperature)
+
+
+def _blown_up(batch: Batch, move: np.ndarray, step: int) -> SimulationError:
+    atom = np.abs(move).max(axis=1).argmax()
+    return SimulationError(
+        f"The simulation blew up at step {step}: atom {atom - batch.starts[batch.owner[atom]]} "
+        f"({chemical_symbols[batch.numbers[atom]]}) would move {np.linalg.norm(move[atom]):.1f} Å. "
+        "Use a shorter time step or a lower temperature."
+    )

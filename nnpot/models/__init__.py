@@ -1,0 +1,1 @@
+"""Network definitions, the model file and the bundled weights."""

@@ -1,0 +1,62 @@
+"""Radial functions and spherical harmonics of the vectors to an atom's neighbours."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nnpot.models.config import Architecture
+
+DEGREES = (1, 3, 5)
+"""Harmonics of l = 0, 1 and 2."""
+SHORTEST = 0.85
+"""Å. The centre of the first radial function, about the shortest bond."""
+
+
+class Geometry(NamedTuple):
+    """The pair features that every layer shares. They and their slopes vanish at the cutoff.
+
+    Attributes
+    ----------
+    basis : [atoms, 9 * radial, width]
+        Every product of a harmonic and a radial function.
+    falloff : [atoms, width, passed]
+        The weight with which each passed moment reaches a neighbour.
+    """
+
+    basis: Tensor
+    falloff: Tensor
+
+
+def describe(
+    vectors: tuple[Tensor, Tensor, Tensor], distances: Tensor, shape: Architecture
+) -> Geometry:
+    """Expand the vectors' components and lengths, each [atoms, width] in Å."""
+
+    def count(n: int) -> Tensor:
+        return torch.arange(n, dtype=distances.dtype, device=distances.device)
+
+    # Gaussians evenly spaced in log r: narrow over bonds, wide over contacts.
+    spacing = math.log(0.92 * shape.cutoff / SHORTEST) / (shape.radial - 1)
+    steps = torch.log(distances / SHORTEST) / spacing
+    envelope = torch.relu(1 - (distances / shape.cutoff) ** 3) ** 2
+    radial = torch.exp(-0.7 * (steps[:, None] - count(shape.radial)[:, None]) ** 2)
+    middles = count(shape.passed) * (0.8 * (shape.radial - 1) / max(shape.passed, 1))
+    falloff = torch.exp(-(18 / shape.radial**2) * (steps[..., None] - middles) ** 2)
+
+    x, y, z = (component / distances for component in vectors)
+    root3 = math.sqrt(3.0)
+    harmonics = torch.stack(
+        [
+            torch.ones_like(x),
+            *(x, y, z),
+            *(root3 * x * y, root3 * y * z, root3 * z * x),
+            *(1.5 * z * z - 0.5, 0.5 * root3 * (x * x - y * y)),
+        ],
+        dim=1,
+    )
+    basis = harmonics[:, :, None] * (radial * envelope[:, None])[:, None]
+    return Geometry(basis.flatten(1, 2), falloff * envelope[..., None])

@@ -1,0 +1,178 @@
+"""The one definition of the energy. Forces, fast paths and explanations all derive from it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from ase.data import covalent_radii
+from torch import Tensor, nn
+
+from nnpot.models import pair_terms
+from nnpot.models.config import Architecture
+from nnpot.models.geometry import DEGREES, Geometry, describe
+from nnpot.models.inputs import Inputs, Table
+from nnpot.models.rules import Plain
+
+PLAIN = Plain()
+SHARE_RANGE = 8.0
+"""The largest logit with which an atom bids for the total charge."""
+
+
+class Outputs(NamedTuple):
+    """Per-atom results. The energy is the sum of `learned` and `analytic`.
+
+    Attributes
+    ----------
+    learned, analytic : [atoms], eV
+        The network's part, and half of each pair term.
+    charges : [atoms], e
+        They sum to each structure's total charge.
+    features : [atoms, features]
+    last : [atoms, head]
+        What the last layer and the committee read.
+    sources : ([atoms, features], [atoms])
+        Where relevance ends: the element embeddings, and each atom's part of the total charge.
+    """
+
+    learned: Tensor
+    analytic: Tensor
+    charges: Tensor
+    features: Tensor
+    last: Tensor
+    sources: tuple[Tensor, Tensor]
+
+
+class Matrices(nn.Module):
+    """A module whose weights come from its own random generator, not from torch's global one."""
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        super().__init__()
+        self._generator = generator
+
+    def matrix(self, rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
+        """A weight that multiplies from the right and keeps the variance, times `gain`."""
+        values = torch.from_numpy(self._generator.standard_normal((rows, columns), np.float32))
+        return nn.Parameter(values * gain / rows**0.5)
+
+
+class Layer(Matrices):
+    """One round of messages, and the update of each atom from them."""
+
+    def __init__(self, shape: Architecture, generator: np.random.Generator, *, first: bool) -> None:
+        super().__init__(generator)
+        self.shape = shape
+        self.passed = 0 if first else shape.passed
+        summed = shape.radial * shape.channels
+        self.send = self.matrix(shape.features, shape.channels + self.passed)
+        self.vectors = self.matrix(summed + self.passed, shape.moments, 1.5)
+        self.tensors = self.matrix(summed + self.passed, shape.moments, 1.5)
+        self.expand = self.matrix(shape.features + summed + 2 * shape.moments, shape.hidden)
+        self.reduce = self.matrix(shape.hidden, shape.features)
+
+    def forward(
+        self, state: Tensor, moments: Tensor | None, geometry: Geometry, near: Table, rules: Plain
+    ) -> tuple[Tensor, Tensor]:
+        """Update the scalars [atoms, features] and the l = 1 and 2 moments [atoms, 8, moments]."""
+        sent, gates = (state @ self.send).split([self.shape.channels, self.passed], dim=1)
+        sums = torch.bmm(geometry.basis, near.gather(sent))
+        sums = sums.reshape(-1, sum(DEGREES), self.shape.radial * self.shape.channels)
+        scalars, *directed = sums.split(DEGREES, dim=1)
+        if moments is not None and self.passed:
+            outgoing = moments[..., : self.passed] * rules.weight(2 * torch.sigmoid(gates))[:, None]
+            arrived = near.convolve(geometry.falloff, outgoing).split(DEGREES[1:], dim=1)
+            directed = [torch.cat(pair, dim=2) for pair in zip(directed, arrived, strict=True)]
+        vectors, tensors = (part.contiguous() for part in directed)
+        mixed = torch.cat([vectors @ self.vectors, tensors @ self.tensors], dim=1)
+        if moments is not None:
+            mixed = mixed + 0.5 * moments
+        invariants = [rules.square(part).sum(1) for part in mixed.split(DEGREES[1:], dim=1)]
+        seen = rules.temper(torch.cat([state, scalars[:, 0], *invariants], dim=1))
+        return state + rules.silu(seen @ self.expand) @ self.reduce, mixed
+
+
+class Network(Matrices):
+    """Atomic energies and charges, less the element references."""
+
+    core_radius: Tensor
+    core_charge: Tensor
+
+    def __init__(self, shape: Architecture, *, seed: int = 0) -> None:
+        generator = np.random.default_rng(seed)
+        super().__init__(generator)
+        self.shape = shape
+        n_elements = len(shape.elements)
+        self.embedding = self.matrix(n_elements, shape.features, n_elements**0.5)
+        self.layers = nn.ModuleList(
+            Layer(shape, generator, first=index == 0) for index in range(shape.layers)
+        )
+        self.bid = self.matrix(shape.features, 2, 0.3)
+        self.charge_embedding = self.matrix(1, shape.features, 2.0)
+        self.energy_per_charge = nn.Parameter(torch.zeros(1, dtype=torch.float32))
+        self.charge_head = self.matrix(shape.features, 1, 0.05)
+        self.head = self.matrix(shape.features, shape.head)
+        self.energy_head = self.matrix(shape.head, 1, 0.3)
+
+        radii = torch.tensor(covalent_radii[list(shape.elements)], dtype=torch.float32)
+        numbers = torch.tensor(shape.elements, dtype=torch.float32)
+        # The square root of C6 in eV Å⁶, started from a fit of tabulated values to the radii.
+        self.dispersion = nn.Parameter(torch.sqrt(1.5 + 33 * radii**4))
+        self.register_buffer("core_radius", 0.8 * radii.clamp(min=0.38))
+        self.register_buffer("core_charge", numbers.clamp(max=10.0))
+
+    def forward(self, inputs: Inputs, rules: Plain = PLAIN) -> Outputs:
+        dtype = self.embedding.dtype
+        near_vectors = inputs.near.vectors(inputs.positions, inputs.positions, dtype)
+        distances = torch.sqrt(_squared(near_vectors))
+        geometry = describe(near_vectors, distances, self.shape)
+
+        elements = self.embedding[inputs.species]
+        state, moments = self.layers[0](elements, None, geometry, inputs.near, rules)
+        charge = inputs.charge[inputs.owner]
+        held = rules.weight(self._shares(state, charge, inputs)) * charge
+        state = state + held[:, None] * self.charge_embedding
+        for layer in self.layers[1:]:
+            state, moments = layer(state, moments, geometry, inputs.near, rules)
+
+        last = rules.silu(state @ self.head)
+        learned = (last * self.energy_head[:, 0]).sum(1) + self.energy_per_charge * held
+        local = (state * self.charge_head[:, 0]).sum(1) + held
+        analytic = self._core(distances, inputs) + self._long_range(local, inputs, rules)
+        analytic = analytic + 0.5 * pair_terms.coulomb_shift(self.shape) * (
+            held * charge - local**2
+        )
+        # The energy never sees this correction, so it cannot couple distant fragments.
+        missing = (inputs.charge - inputs.total(local)) / inputs.total(torch.ones_like(local))
+        charges = local + missing[inputs.owner]
+        return Outputs(learned, analytic, charges, state, last, (elements, held))
+
+    def _shares(self, state: Tensor, charge: Tensor, inputs: Inputs) -> Tensor:
+        """Each atom's share of its structure's total charge, by a softmax over learned bids."""
+        bids = (state * (self.bid[:, 0] + torch.sign(charge)[:, None] * self.bid[:, 1])).sum(1)
+        weights = torch.exp(SHARE_RANGE * torch.tanh(bids / SHARE_RANGE))
+        return weights / inputs.total(weights)[inputs.owner]
+
+    def _core(self, distances: Tensor, inputs: Inputs) -> Tensor:
+        radius, nucleus = self.core_radius[inputs.species], self.core_charge[inputs.species]
+        reach = radius[:, None] + inputs.near.gather(radius)
+        strength = nucleus[:, None] * inputs.near.gather(nucleus)
+        return 0.5 * pair_terms.core_energy(distances, reach, strength).sum(1)
+
+    def _long_range(self, charges: Tensor, inputs: Inputs, rules: Plain) -> Tensor:
+        far, positions = inputs.far, inputs.positions
+        squared = _squared(far.vectors(positions, rules.partner(positions), charges.dtype))
+        energies = torch.zeros_like(charges)
+        terms = (
+            (charges, pair_terms.coulomb_kernel),
+            (self.dispersion[inputs.species], pair_terms.dispersion_kernel),
+        )
+        for strength, kernel in terms:
+            field = (kernel(squared, self.shape) * far.gather(rules.partner(strength))).sum(1)
+            energies = energies + 0.5 * strength * field
+        return rules.both_sides(energies)
+
+
+def _squared(vectors: tuple[Tensor, Tensor, Tensor]) -> Tensor:
+    x, y, z = vectors
+    return x * x + y * y + z * z

@@ -1,0 +1,58 @@
+"""The network's nonlinear building blocks, and how relevance passes through each.
+
+Every other operation on features is linear and has no bias. So with `Relevance` in place of
+`Plain` the values are unchanged, and gradient times input is layer-wise relevance propagation.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+
+class Plain:
+    """The blocks with their true derivatives, of every order."""
+
+    def weight(self, factor: Tensor) -> Tensor:
+        """Mark a factor that scales a signal and carries none itself."""
+        return factor
+
+    def square(self, x: Tensor) -> Tensor:
+        """x², with the relevance split equally between the two factors."""
+        return x * self.weight(x)
+
+    def silu(self, x: Tensor) -> Tensor:
+        """x σ(x)."""
+        return x * self.weight(torch.sigmoid(x))
+
+    def temper(self, x: Tensor) -> Tensor:
+        """Scale down each row that is large, which keeps unfamiliar geometries from exploding."""
+        return x * self.weight(torch.rsqrt(0.5 + 0.5 * (x * x).mean(-1, keepdim=True)))
+
+    def partner(self, values: Tensor) -> Tensor:
+        """Mark the neighbour's side of a pair term that is symmetric in its two atoms."""
+        return values
+
+    def both_sides(self, energies: Tensor) -> Tensor:
+        """Mark each atom's sum of such terms."""
+        return energies
+
+
+class ForcesOnly(Plain):
+    """A symmetric term is differentiated by its own atom alone, and that is counted twice.
+
+    It halves the cost of the long-range terms, and is exact for first derivatives only.
+    """
+
+    def partner(self, values: Tensor) -> Tensor:
+        return values.detach()
+
+    def both_sides(self, energies: Tensor) -> Tensor:
+        return 2 * energies - energies.detach()
+
+
+class Relevance(Plain):
+    """The LRP-0 rule: gates and norms are constants, so all relevance follows the signal."""
+
+    def weight(self, factor: Tensor) -> Tensor:
+        return factor.detach()

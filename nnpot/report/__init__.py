@@ -1,0 +1,1 @@
+"""An analysis as files and text: tables, the drawing and the HTML page."""

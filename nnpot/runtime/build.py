@@ -1,0 +1,60 @@
+"""The compiling process: ``python -m nnpot.runtime.build PROGRAM_JSON PATH``."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pkgutil
+import sys
+import tempfile
+import traceback
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from nnpot.files import replacing
+
+
+def build(description: str, path: Path) -> None:
+    """Compile a program into `path`, which appears whole or not at all."""
+    # Imported late, so that a process which finds the lock taken ends without loading torch.
+    import torch
+
+    from nnpot.models.network import Network
+    from nnpot.runtime.forces import weights_of
+    from nnpot.runtime.programs import Program
+    from nnpot.runtime.tracing import ATOMS, STRUCTURES, compile_package, example_inputs
+
+    torch.set_num_threads(1)
+    program = Program.from_json(description)
+    dtype, device = getattr(torch, program.dtype), torch.device(program.device)
+    network = Network(program.shape).to(device, dtype)
+    varying = example_inputs(dtype, device).flatten()
+    if program.labelled:
+        shapes = ((STRUCTURES,), (ATOMS, 3), (ATOMS,), (2,))
+        varying += [torch.zeros(shape, dtype=dtype, device=device) for shape in shapes]
+    function = partial(pkgutil.resolve_name(program.function), network)
+    with replacing(path) as partial_path:
+        compile_package(function, varying, list(weights_of(network).values()), partial_path)
+
+
+def main(description: str, destination: str) -> None:
+    """Compile unless another process does, and leave the reason beside `destination` on failure."""
+    path = Path(destination)
+    lock = FileLock(path.with_suffix(".lock"), blocking=False)
+    with contextlib.suppress(Timeout), lock, tempfile.TemporaryDirectory() as scratch:
+        if path.exists():
+            return
+        # PyTorch's own caches are in the shared temporary folder, and would never be cleared.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.tempdir = scratch
+        try:
+            build(description, path)
+        except Exception:
+            path.with_suffix(".log").write_text(traceback.format_exc())
+            raise
+        path.with_suffix(".log").unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

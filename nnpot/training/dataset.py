@@ -1,0 +1,96 @@
+"""Labelled structures, in memory and as ``.npz`` files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nnpot.errors import InputError
+from nnpot.files import replacing
+from nnpot.runtime.batch import Batch, Response
+
+VALIDATION_ONE_IN = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Molecules and clusters with their labels.
+
+    Attributes
+    ----------
+    group : [structures]
+        The same number for all structures made from one molecule. Splits keep groups whole.
+    kind : [structures]
+        How the structure was made, for reporting errors by kind.
+    """
+
+    batch: Batch
+    labels: Response
+    group: np.ndarray
+    kind: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def select(self, structures: np.ndarray) -> Dataset:
+        """The data set of these structure indices."""
+        atoms = self.batch.atom_indices(structures)
+        labels = Response(
+            self.labels.energy[structures], self.labels.forces[atoms], self.labels.charges[atoms]
+        )
+        return Dataset(
+            self.batch.select(structures), labels, self.group[structures], self.kind[structures]
+        )
+
+    def sample(self, n_structures: int) -> Dataset:
+        """A fixed random choice of at most that many structures, from small to large."""
+        chosen = np.random.default_rng(0).permutation(len(self))[:n_structures]
+        return self.select(chosen[np.argsort(self.batch.sizes[chosen], kind="stable")])
+
+    def split(self) -> tuple[Dataset, Dataset]:
+        """Training and validation sets. A group stays on its side however the data grow."""
+        held_out = self.group % VALIDATION_ONE_IN == 0
+        return self.select(np.flatnonzero(~held_out)), self.select(np.flatnonzero(held_out))
+
+    def save(self, path: Path) -> None:
+        """Write an ``.npz`` file, whole or not at all."""
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **self._arrays())
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Dataset:
+        """Join every ``.npz`` file of a folder."""
+        paths = sorted(Path(folder).glob("[!.]*.npz"))
+        if not paths:
+            raise InputError(f"There are no .npz files in {folder}. Give a folder of labels.")
+        return cls._from_arrays([dict(np.load(path)) for path in paths])
+
+    @classmethod
+    def join(cls, parts: Sequence[Dataset]) -> Dataset:
+        """One data set of all the parts."""
+        return cls._from_arrays([part._arrays() for part in parts])
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "numbers": self.batch.numbers.astype(np.uint8),
+            "positions": self.batch.positions.astype(np.float32),
+            "n_atoms": self.batch.sizes,
+            "charge": self.batch.charge,
+            "energy": self.labels.energy,
+            "forces": self.labels.forces.astype(np.float32),
+            "charges": self.labels.charges.astype(np.float32),
+            "group": self.group,
+            "kind": self.kind,
+        }
+
+    @classmethod
+    def _from_arrays(cls, parts: Sequence[dict[str, np.ndarray]]) -> Dataset:
+        def column(name: str) -> np.ndarray:
+            return np.concatenate([part[name] for part in parts])
+
+        batch = Batch.of_molecules(*map(column, ("numbers", "positions", "n_atoms", "charge")))
+        labels = Response(*map(column, ("energy", "forces", "charges")))
+        return cls(batch, labels, column("group"), column("kind"))

@@ -1,0 +1,163 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nnpot.errors import InputError
+from nnpot.files import replacing
+from nnpot.models.network import Network
+from nnpot.runtime.forces import weights_of
+from nnpot.runtime.neighbours import make_inputs
+from nnpot.runtime.programs import Program, Runner
+from nnpot.runtime.search import batch_pairs
+from nnpot.training.dataset import Dataset
+from nnpot.training.loss import loss_gradient
+from nnpot.training.soap import Soap
+
+ATOMS_PER_PASS = 320
+"""So few that one pass stays in a CPU's cache."""
+WARM_UP = 0.02
+CHECKPOINT_FORMAT = 1
+CHECKPOINT_EVERY = 120.0
+"""Seconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """How long and how fast to train.
+
+    Attributes
+    ----------
+    minutes
+        Processor time. The learning rate falls linearly to zero over it.
+    steps
+        If given, it replaces `minutes`, and the run is reproducible.
+    passes
+        Groups of `ATOMS_PER_PASS` atoms whose gradients are summed for one step.
+    energy_weight
+        An error of 1 eV in a structure's energy counts as much as this many of 1 eV/Å in an atom's
+        force. It rises linearly from the first value to the second.
+    charge_weight
+        The same for an error of 1 e in an atom's charge.
+    """
+
+    minutes: float = 10.0
+    steps: int | None = None
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.01
+    passes: int = 2
+    energy_weight: tuple[float, float] = (1.0, 5.0)
+    charge_weight: float = 2.0
+    seed: int = 0
+    compiled: bool = True
+
+
+@dataclass
+class Progress:
+    """Where a run stands. `loss` is a running mean per atom."""
+
+    step: int = 0
+    seconds: float = 0.0
+    structures: int = 0
+    loss: float = 0.0
+    fraction: float = 0.0
+
+
+def train(
+    network: Network,
+    data: Dataset,
+    schedule: Schedule,
+    *,
+    checkpoint: Path | None = None,
+    on_step: Callable[[Progress], None] | None = None,
+) -> Progress:
+    """Train `network` in place, on energies from which the element references are subtracted.
+
+    If `checkpoint` exists, the run goes on from it.
+    """
+    parameters = list(network.parameters())
+    weights = [weight.detach() for weight in weights_of(network).values()]
+    optimiser = Soap(parameters, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
+    progress = Progress()
+    if checkpoint is not None and checkpoint.exists():
+        saved = torch.load(checkpoint, weights_only=True)
+        if saved["format"] > CHECKPOINT_FORMAT:
+            raise InputError(f"{checkpoint} was written by a newer nnpot. Upgrade to resume it.")
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        progress = Progress(**saved["progress"])
+
+    gradient_of = _gradient_function(network, compiled=schedule.compiled)
+    passes = islice(_passes(data, schedule.seed), progress.step * schedule.passes, None)
+    saved_at = progress.seconds
+    while progress.fraction < 1:
+        started = time.thread_time()
+        parts = [data.select(structures) for structures in islice(passes, schedule.passes)]
+        energy_weight = np.interp(progress.fraction, (0, 1), schedule.energy_weight)
+        emphasis = weights[0].new_tensor([energy_weight, schedule.charge_weight])
+        results = [gradient_of([*_tensors(network, part), emphasis, *weights]) for part in parts]
+        loss, *gradients = (sum(terms[1:], terms[0]) for terms in zip(*results, strict=True))
+        n_atoms = sum(len(part.batch.numbers) for part in parts)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient / n_atoms
+        # Unit norm at most, so that a rare, violent structure cannot throw the weights.
+        if torch.isfinite(torch.nn.utils.clip_grad_norm_(parameters, 1.0)):
+            rate = min((progress.fraction + 1e-4) / WARM_UP, 1 - progress.fraction)
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate
+            optimiser.step()
+            progress.loss += (float(loss) / n_atoms - progress.loss) / min(progress.step + 1, 300)
+
+        progress.step += 1
+        progress.structures += sum(map(len, parts))
+        progress.seconds += time.thread_time() - started
+        progress.fraction = progress.seconds / (60 * schedule.minutes)
+        if schedule.steps is not None:
+            progress.fraction = progress.step / schedule.steps
+        due = progress.seconds - saved_at > CHECKPOINT_EVERY or progress.fraction >= 1
+        if checkpoint is not None and due:
+            saved_at = progress.seconds
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            with replacing(checkpoint) as partial_path:
+                torch.save(
+                    {**state, "progress": vars(progress), "format": CHECKPOINT_FORMAT}, partial_path
+                )
+        if on_step is not None:
+            on_step(progress)
+    optimiser.zero_grad()
+    return progress
+
+
+def _gradient_function(network: Network, *, compiled: bool) -> Runner:
+    dtype, device = network.embedding.dtype, network.embedding.device
+    program = Program.of(loss_gradient, network.shape, dtype, device, labelled=True)
+    runner = program.build() if compiled else None
+    return runner or (lambda tensors: loss_gradient(network, *tensors))
+
+
+def _passes(data: Dataset, seed: int) -> Iterator[np.ndarray]:
+    """Structure indices without end. Those of one pass are of similar size, to save padding."""
+    sizes = data.batch.sizes
+    for epoch in count():
+        rng = np.random.default_rng([seed, epoch])
+        order = np.argsort(sizes * rng.uniform(0.9, 1.1, len(sizes)))
+        run = (np.cumsum(sizes[order]) - 1) // ATOMS_PER_PASS
+        groups = np.split(order, np.flatnonzero(np.diff(run)) + 1)
+        yield from (groups[index] for index in rng.permutation(len(groups)))
+
+
+def _tensors(network: Network, part: Dataset) -> list[Tensor]:
+    dtype, device = network.embedding.dtype, network.embedding.device
+    pairs = batch_pairs(part.batch, part.batch.positions, network.shape.long_cutoff)
+    inputs = make_inputs(network.shape, part.batch, pairs, dtype=dtype, device=device)
+    labels = (part.labels.energy, part.labels.forces, part.labels.charges)
+    return [*inputs.flatten(), *map(partial(torch.tensor, dtype=dtype, device=device), labels)]

@@ -1,0 +1,50 @@
+"""Models, structures and a private cache for all tests."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import nnpot
+from nnpot.models.network import Network
+from nnpot.runtime import programs
+from nnpot.runtime.engine import Engine
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_settings(tmp_path_factory):
+    """No test starts a compiler by the way, or touches the user's cache unless it is named."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = os.environ.get("NNPOT_CACHE_DIR") or str(tmp_path_factory.mktemp("cache"))
+        patch.setenv("NNPOT_CACHE_DIR", folder)
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setattr(programs, "CALLS_BEFORE_COMPILING", np.inf)
+        torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(scope="session")
+def trained():
+    return nnpot.load()
+
+
+@pytest.fixture(scope="session")
+def untrained(trained):
+    return replace(trained, network=Network(trained.network.shape, seed=7))
+
+
+@pytest.fixture(scope="session", params=["trained", "untrained"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def engine(session_settings):
+    """The bundled model, compiled where that is possible."""
+    return Engine(device="cpu", compile="wait")

@@ -1,0 +1,44 @@
+"""Structures and small helpers that several test files use."""
+
+from functools import cache
+
+import numpy as np
+from ase import Atoms
+from ase.build import molecule as g2_molecule
+from scipy.spatial.transform import Rotation
+
+from nnpot.chemistry.smiles import embed, parse_smiles
+from nnpot_ase import NNPotCalculator
+
+ASPIRIN = "CC(=O)Oc1ccccc1C(=O)O"
+TRICLINIC = np.array([[6.3, 0.0, 0.0], [1.4, 6.1, 0.0], [-1.1, 1.7, 5.9]])
+
+
+@cache
+def _embedded(smiles):
+    return embed(parse_smiles(smiles))
+
+
+def molecule(smiles, rattle=0.03, seed=0):
+    atoms = _embedded(smiles).copy()
+    atoms.positions += np.random.default_rng(seed).normal(0, rattle, atoms.positions.shape)
+    return atoms
+
+
+def water_cell(cell=TRICLINIC, per_side=2, seed=0):
+    """Randomly turned waters on a grid."""
+    rng, water = np.random.default_rng(seed), g2_molecule("H2O")
+    sites = (np.indices([per_side] * 3).reshape(3, -1).T + 0.5) / per_side @ cell
+    positions = [site + Rotation.random(rng=rng).apply(water.positions) for site in sites]
+    return Atoms([8, 1, 1] * len(sites), np.concatenate(positions), cell=cell, pbc=True)
+
+
+def exact(atoms, model=None):
+    """A copy on the plain path in float64."""
+    atoms = atoms.copy()
+    atoms.calc = NNPotCalculator(model, device="cpu", dtype="float64", compile="never")
+    return atoms
+
+
+def assert_close(actual, expected, tolerance):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)

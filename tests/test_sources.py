@@ -1,0 +1,171 @@
+"""Every kind of input gives the same result, or a message."""
+
+import ase.io
+import mdtraj
+import numpy as np
+import pytest
+from ase import Atoms
+from rdkit import Chem
+from rdkit.Chem import rdDepictor
+
+import nnpot
+from nnpot.analysis.formats import plain_topology
+from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.smiles import parse_smiles
+from samples import assert_close, molecule
+
+SMILES = "[O-]c1ccc(Cl)cc1"
+
+
+def analyzed(source, **options):
+    return nnpot.analyze(source, probes=["charge"], **options)
+
+
+def assert_same(actual, expected, tolerance=0.02):
+    assert actual.structure.info["charge"] == expected.structure.info["charge"]
+    assert_close(actual.rings.score, expected.rings.score, tolerance)
+    assert_close(actual.sites.score, expected.sites.score, 20 * tolerance)
+
+
+def as_mdtraj(frames, cell=None):
+    topology = plain_topology(frames[0].numbers, Graph.from_atoms(frames[0]).fragments)
+    trajectory = mdtraj.Trajectory([atoms.positions / 10 for atoms in frames], topology)
+    if cell is not None:
+        trajectory.unitcell_vectors = np.array([cell / 10] * len(frames))
+    return trajectory
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return [molecule(SMILES, 0.02, seed) for seed in range(3)]
+
+
+@pytest.fixture(scope="module")
+def expected(frames):
+    return analyzed(frames)
+
+
+@pytest.mark.parametrize("ending", ["dcd", "xtc", "trr", "nc", "pdb", "pdb.gz"])
+def test_mdtraj_formats(frames, expected, tmp_path, ending):
+    trajectory = as_mdtraj(frames)
+    trajectory[0].save(tmp_path / "top.pdb")
+    trajectory.save(str(tmp_path / f"a b.{ending}"))
+    result = analyzed(
+        tmp_path / f"a b.{ending}", top=None if "pdb" in ending else tmp_path / "top.pdb"
+    )
+    assert_same(result, expected)
+    assert len(result.frames) == 3
+    assert "-1, was inferred" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("name", ["a.xyz", "a.extxyz", "a.traj", "a@1.traj", "é.XYZ"])
+def test_ase_formats(frames, expected, tmp_path, name):
+    form = "traj" if "traj" in name else "extxyz"
+    ase.io.write(tmp_path / "written", frames, form)
+    (tmp_path / "written").rename(tmp_path / name)
+    assert_same(analyzed(str(tmp_path / name)), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text + "\n\n",
+        lambda text: text.rstrip(),
+        lambda text: text.replace("Cl", "CL").replace("O ", "o "),
+        lambda text: text.replace("Cl", "17").replace("C ", "6 ").replace("O ", "8 "),
+        lambda text: text.replace("frame", 'Phénolate "made by hand'),
+        lambda text: text.replace("\n12\n", "\n\n12\n"),
+    ],
+)
+def test_xyz_files_as_people_save_them(frames, expected, tmp_path, change):
+    ase.io.write(tmp_path / "a.xyz", frames, "xyz", comment="frame")
+    (tmp_path / "b.xyz").write_bytes(change((tmp_path / "a.xyz").read_text()).encode())
+    result = analyzed(tmp_path / "b.xyz")
+    assert len(result.frames) == 3
+    assert_same(result, expected, 1e-4)
+
+
+def test_sdf_with_hydrogens_without_them_and_as_a_drawing(frames, tmp_path):
+    whole, path = parse_smiles(SMILES), tmp_path / "a.sdf"
+    conformer = Chem.Conformer(whole.GetNumAtoms())
+    conformer.SetPositions(frames[0].positions)
+    whole.AddConformer(conformer)
+    drawing = Chem.RemoveHs(whole)
+    rdDepictor.Compute2DCoords(drawing)
+    cases = ((whole, 1e-3, ""), (Chem.RemoveHs(whole), 0.1, "hydrogens"), (drawing, 0.3, "2D"))
+    for version, tolerance, note in cases:
+        path.write_text(Chem.MolToMolBlock(version) + "$$$$\n\n")
+        assert_same(result := analyzed(path), analyzed(frames[0]), tolerance)
+        assert note in " ".join(result.notes)
+
+
+def test_a_molecule_split_over_a_box_corner_is_picked_out_of_water(frames, expected):
+    cell = np.array([[20.0, 0, 0], [6, 19, 0], [-5, 4, 21]])
+    water = molecule("O")
+    water.positions += 9
+    trajectory = as_mdtraj([water + atoms for atoms in frames], cell)
+    trajectory.xyz = (trajectory.xyz @ np.linalg.inv(cell / 10)) % 1 @ cell / 10
+    result = analyzed(trajectory, select="not water")
+    assert_same(result, expected, 1e-4)
+    assert result.rings.atoms[0] == "4 5 6 7 9 10"
+    assert result.relevance.columns.tolist() == list(range(3, 15))
+
+
+def test_the_extra_sites_of_water_are_dropped_and_others_refused():
+    trajectory = as_mdtraj([molecule("O")])
+    trajectory.topology.add_atom("M", None, trajectory.topology.residue(0))
+    trajectory = mdtraj.Trajectory(trajectory.xyz[:, [0, 1, 2, 0]], trajectory.topology)
+    assert analyzed(trajectory).atoms.atom.tolist() == [0, 1, 2]
+    trajectory.topology.residue(0).name = "LIG"
+    with pytest.raises(nnpot.InputError, match=r"Atom 3 .* has no element"):
+        analyzed(trajectory)
+
+
+def without_hydrogens(smiles):
+    atoms = molecule(smiles)
+    return atoms[atoms.numbers > 1]
+
+
+def misread_chlorine():
+    atoms = molecule("ClCCCl")
+    atoms.numbers[atoms.numbers == 17] = 6
+    return atoms
+
+
+def with_a_nan():
+    atoms = molecule("O")
+    atoms.positions[1, 2] = np.nan
+    return [molecule("O"), atoms]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("CO.pdb", {}, "no file CO.pdb"),
+        ("[Na+].[Cl-]", {}, "Atom 0 is Na"),
+        ("C" * 200, {}, "limit is 500"),
+        ("CO", {"charge": 2}, "two total charges"),
+        ("CO", {"select": "index 0"}, "cuts the bond"),
+        ("CO", {"select": "resname LIG"}, "selects no atoms.*MOL"),
+        ("CO", {"select": "the ligand ("}, "not a selection"),
+        ([], {}, "no atoms"),
+        ([molecule("O"), molecule("S")], {}, "Frame 1 has other atoms"),
+        (with_a_nan(), {}, "frame 1, atom 1"),
+        (without_hydrogens("c1ccccc1"), {}, "hydrogens are missing"),
+        (misread_chlorine(), {}, "wrong element"),
+        (Atoms("C2", [(0, 0, 0), (1.3, 0, 0)], cell=[2.6, 9, 9], pbc=True), {}, "own periodic"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_bad_sources(source, options, message):
+    with pytest.raises(nnpot.InputError, match=message):
+        analyzed(source, **options)
+
+
+@pytest.mark.parametrize("name", ["a.xyz", "a.pdb", "a.sdf", "a.traj", "a.what", "a.dcd"])
+@pytest.mark.parametrize("contents", [b"", b"3\nnonsense\n\xff\x00"])
+def test_unreadable_files(tmp_path, name, contents):
+    (tmp_path / name).write_bytes(contents)
+    with pytest.raises(nnpot.InputError):
+        analyzed(tmp_path / name)
