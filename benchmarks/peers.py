@@ -1,7 +1,6 @@
 """Other potentials as ASE calculators. Each function returns None for a system that it cannot do.
 
 ANI-2x and SchNet have their published sizes and random weights, which does not change their time.
-Each gets the fastest neighbour search that its package offers.
 """
 
 from typing import TypeVar
@@ -13,8 +12,8 @@ from nnpot.runtime.batch import Batch
 from nnpot.training.teacher import AIMNet2
 
 
-def ani2x(atoms):
-    """One member of the ensemble, assembled as ``torchani.models.ANI2x`` does it."""
+def ani2x(atoms, search="all_pairs"):
+    """One member of the ensemble, assembled as ``torchani.models.ANI2x`` does it by default."""
     from torchani.arch import Assembler
     from torchani.utils import SYMBOLS_2X
 
@@ -23,13 +22,13 @@ def ani2x(atoms):
     parts.set_global_cutoff_fn("cosine")
     parts.set_aev_computer(radial="ani2x", angular="ani2x", strategy="pyaev")
     parts.set_atomic_networks(ctor="ani2x")
-    parts.set_neighborlist("cell_list" if atoms.pbc.any() else "all_pairs")
+    parts.set_neighborlist(search)
     parts.set_gsaes_as_self_energies("wb97x-631gd")
     return parts.assemble(1).requires_grad_(False).ase()
 
 
 def schnet(atoms):
-    """128 features, 6 interactions, 20 Gaussians and 5 Å: SchNetPack's own configuration."""
+    """SchNetPack's own configuration, with its fastest neighbour search."""
     # SchNetPack 2.0, the newest for Python 3.11, imports a type variable that torch has renamed.
     torch.utils.data.dataloader.T_co = TypeVar("T_co")
     import schnetpack as spk

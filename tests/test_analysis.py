@@ -122,9 +122,10 @@ def test_results_ignore_chunk_size_rotation_and_atom_order(frames, monkeypatch):
         assert back == other.atoms.tolist()
 
 
-def test_frames_with_a_broken_bond_are_left_out(frames):
+@pytest.mark.parametrize(("first", "second", "distance"), [(0, 12, 2.0), (2, 6, 1.6)])
+def test_frames_in_which_a_bond_breaks_or_forms_are_left_out(frames, first, second, distance):
     broken = frames[2].copy()
-    broken.positions[-1] += 5
+    broken.set_distance(first, second, distance)
     result = nnpot.analyze([*frames[:2], broken, frames[3]], probes=[])
     assert result.frames.index.tolist() == [0, 1, 3]
     assert "1 of 4 frames were left out" in " ".join(result.notes)

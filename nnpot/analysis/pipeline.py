@@ -105,8 +105,7 @@ def analyze_subject(
     scanned = scan(engine, subject, points, lambda done: progress("Scanning frames", done, None))
     if left_out := scanned.n_read - len(scanned.frame):
         notes.append(
-            f"{left_out} of {scanned.n_read} frames were left out, as a bond of the first is "
-            "broken in them."
+            f"{left_out} of {scanned.n_read} frames were left out, because their bonds differ."
         )
     frames = pd.DataFrame(
         {"energy": scanned.energy, "energy_std": scanned.energy_std},

@@ -8,16 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from ase.data import covalent_radii
 
 from nnpot.analysis.relevance import propagate
 from nnpot.analysis.source import Subject
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
-from nnpot.errors import InputError
+from nnpot.errors import InputError, SimulationError
 from nnpot.models.readout import ring_members
 from nnpot.runtime.engine import Engine
+from nnpot.runtime.search import batch_pairs
 
 ATOMS_PER_PASS = 500
 KEPT_FRAMES = 64
+FORMED_WITHIN, BROKEN_BEYOND = 0.15, 0.5
+"""Å beyond the covalent radii. Between the two, a pair stays what it was in the first frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ def scan(
                 f"In frame {n_read + frame}, atom {subject.indices[atom]} has a coordinate that is "
                 "not a number. The simulation may have blown up; analyse the frames before it."
             )
-        intact = np.flatnonzero(subject.graph.holds_in(chunk))
+        intact = np.flatnonzero(_same_bonds(subject, chunk))
         if len(intact):
             measured = _measure(engine, subject, sites, chunk[intact])
             for name, values in {"frame": n_read + intact, **measured}.items():
@@ -74,8 +78,28 @@ def scan(
             n_used += 1
         n_read += len(chunk)
         advance(n_read)
+    if not n_used:
+        raise SimulationError(
+            "The molecule reacted before the first frame. Use a lower temperature."
+        )
     joined = {name: np.concatenate(values) for name, values in columns.items()}
     return Scan(**joined, kept=kept, n_read=n_read)
+
+
+def _same_bonds(subject: Subject, frames: np.ndarray) -> np.ndarray:
+    """[frames] Whether no bond has clearly broken, and none has clearly formed."""
+    graph, batch = subject.graph, subject.batch(frames)
+    radii, n_atoms = covalent_radii[graph.numbers], len(graph.numbers)
+    vectors = frames[:, graph.bonds[:, 1]] - frames[:, graph.bonds[:, 0]]
+    longest = radii[graph.bonds].sum(axis=1) + BROKEN_BEYOND
+    same = (np.vecdot(vectors, vectors) < longest**2).all(axis=1)
+
+    pairs = batch_pairs(batch, batch.positions, 2 * radii.max() + FORMED_WITHIN)
+    ends = np.sort(np.c_[pairs.first, pairs.second] % n_atoms, axis=1)
+    close = pairs.distances < radii[ends].sum(axis=1) + FORMED_WITHIN
+    new = close & ~np.isin(ends @ [n_atoms, 1], graph.bonds @ [n_atoms, 1])
+    same[pairs.first[new] // n_atoms] = False
+    return same
 
 
 def _measure(

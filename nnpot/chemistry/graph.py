@@ -17,8 +17,6 @@ from nnpot.chemistry.pairs import find_pairs
 
 # Wide enough for a hot bond and for H2, and short of the strongest hydrogen bonds.
 BOND_TOLERANCE = 0.35
-BROKEN_BEYOND = 0.5
-"""Å beyond the covalent radii."""
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 52, 53)
 
 
@@ -62,12 +60,6 @@ class Graph:
         """[atoms, atoms] One for each bond, on one side of the diagonal."""
         shape = (len(self.numbers),) * 2
         return csr_array((np.ones(len(self.bonds)), self.bonds.T), shape=shape)
-
-    def holds_in(self, frames: np.ndarray) -> np.ndarray:
-        """[frames] Whether no bond is broken in each of `frames` [frames, atoms, 3], in Å."""
-        vectors = frames[:, self.bonds[:, 1]] - frames[:, self.bonds[:, 0]]
-        longest = covalent_radii[self.numbers[self.bonds]].sum(axis=1) + BROKEN_BEYOND
-        return (np.vecdot(vectors, vectors) < longest**2).all(axis=1)
 
     @cached_property
     def fragments(self) -> list[np.ndarray]:
