@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import spearmanr
 
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.references import less_references
+from nnpot.training.uncertainty import Z_OF_COVERAGE, measure_errors, scaling_half
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 ANI_ELEMENTS = (1, 6, 7, 8, 9, 16, 17)
@@ -66,7 +68,7 @@ def reference_errors(engine, folder):
 
 def teacher_errors(engine, labels):
     model = engine.model
-    data = less_references(Dataset.load(labels).split()[1], model.elements, model.references)
+    data = less_references(Dataset.load(labels).split()[1], model)
     batch, result = data.batch, engine(data.batch)
     force = batch.total(np.abs(result.forces - data.labels.forces).sum(1) / 3)
     energy = np.abs(result.energy - data.labels.energy)
@@ -85,6 +87,20 @@ def teacher_errors(engine, labels):
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
+def calibration(engine, labels):
+    """On the validation molecules that did not set the committees' scale."""
+    validation = Dataset.load(labels).split()[1]
+    unseen = validation.select(np.flatnonzero(~scaling_half(validation)))
+    rows = {}
+    for name, (last, errors) in measure_errors(engine, unseen).items():
+        spread = engine.model.uncertainty(name, last)
+        rows[name] = {
+            "inside the 90% interval": (np.abs(errors) < Z_OF_COVERAGE * spread[:, None]).mean(),
+            "Spearman": spearmanr(spread, np.linalg.norm(errors, axis=1)).statistic,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="folder of reference data sets")
@@ -96,6 +112,7 @@ def main():
         print(reference_errors(engine, args.data).round(2).to_string())
     if args.labels:
         print(teacher_errors(engine, args.labels).round(0).to_string())
+        print(calibration(engine, args.labels).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Each trained variant is kept in the output folder, so the timing can be repeated
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ import torch
 import nnpot
 import systems
 from nnpot.models.config import Architecture
-from nnpot.models.model import Model
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.loop import Schedule, train
@@ -31,21 +31,13 @@ TIMED = ("aspirin", "imatinib", "water648")
 
 def trained(name, data, minutes):
     elements = tuple(np.unique(data.batch.numbers).tolist())
-    network, references, data = starting_point(
-        Architecture(elements=elements, **VARIANTS[name]), data
-    )
-    done = train(network, data, Schedule(minutes=minutes))
-    return Model(
-        network=network,
-        references=references,
-        charge_range=(-2, 2),
-        level_of_theory="a trial",
-        description=f"{done.structures}",
-    )
+    model = starting_point(Architecture(elements=elements, **VARIANTS[name]), data, "a trial")
+    done = train(model.network, less_references(data, model), Schedule(minutes=minutes))
+    return replace(model, description=f"{done.structures}")
 
 
 def errors(model, validation):
-    data = less_references(validation, model.elements, model.references)
+    data = less_references(validation, model)
     result = Engine(model, compile="never")(data.batch)
     return {
         "weights": sum(weight.numel() for weight in model.network.parameters()),

@@ -1,6 +1,7 @@
 """Train the network of the bundled model. Run it again to resume. `nnpot refit` comes next."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,10 +9,9 @@ from rich.progress import Progress
 
 from label import ELEMENTS
 from nnpot.models.config import Architecture
-from nnpot.models.model import Model
 from nnpot.training.dataset import Dataset
 from nnpot.training.loop import Schedule, train
-from nnpot.training.references import starting_point
+from nnpot.training.references import less_references, starting_point
 from nnpot.training.teacher import AIMNet2
 
 # An hour or more gains from larger and gentler steps than the defaults, which suit minutes.
@@ -27,26 +27,22 @@ def main() -> None:
 
     torch.set_num_threads(1)
     shape = Architecture(elements=tuple(sorted(ELEMENTS)))
-    network, references, data = starting_point(shape, Dataset.load(args.labels).split()[0])
+    data = Dataset.load(args.labels).split()[0]
+    model = starting_point(shape, data, AIMNet2.level_of_theory)
     with Progress() as bar:
         task = bar.add_task("Training", total=1)
         done = train(
-            network,
-            data,
+            model.network,
+            less_references(data, model),
             Schedule(minutes=args.minutes, **LONG_RUN),
             checkpoint=args.out.with_suffix(".checkpoint"),
             on_step=lambda p: bar.update(task, completed=p.fraction, description=f"{p.loss:.3f}"),
         )
-    Model(
-        network=network,
-        references=references,
-        charge_range=(-2, 2),
-        level_of_theory=AIMNet2.level_of_theory,
-        description=(
-            f"Closed-shell organic chemistry, after {done.structures / len(data):.1f} passes over "
-            f"{len(data):,} structures labelled by AIMNet2 (Anstine, Zubatyuk and Isayev; MIT)"
-        ),
-    ).save(args.out)
+    description = (
+        f"Closed-shell organic chemistry, after {done.structures / len(data):.1f} passes over "
+        f"{len(data):,} structures labelled by AIMNet2 (Anstine, Zubatyuk and Isayev; MIT)"
+    )
+    replace(model, description=description).save(args.out)
 
 
 if __name__ == "__main__":

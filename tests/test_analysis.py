@@ -1,6 +1,7 @@
 """Rankings that chemistry settles, and the tables that hold them."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from nnpot.analysis.source import open_source
 from nnpot.analysis.statistics import sampling_error
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
-from samples import ASPIRIN, assert_close, molecule
+from samples import assert_close, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -151,12 +152,25 @@ def test_an_input_that_reacts_as_it_relaxes_is_reported(engine):
 
 
 def test_a_model_without_fits_gives_no_made_up_numbers(trained):
-    bare = replace(trained, calibrations={}, ring_readout=None, committee=None)
+    bare = replace(trained, calibrations={}, ring_readout=None, committees={})
     result = nnpot.analyze("CO", model=bare)
     assert pd.isna(result.sites.error).all()
     assert pd.isna(result.frames.energy_std).all()
-    with pytest.raises(nnpot.InputError, match="nnpot refit"):
-        nnpot.analyze(ASPIRIN, model=bare)
+    assert "proton probe is not calibrated" in " ".join(result.notes)
+
+
+def test_a_model_without_a_readout_borrows_the_bundled_one(untrained, frames):
+    own = nnpot.analyze(frames, probes=[], model=replace(untrained, ring_readout=None))
+    assert "the bundled model scored the rings" in " ".join(own.notes)
+    pd.testing.assert_frame_equal(own.rings, nnpot.analyze(frames, probes=[]).rings, atol=1e-4)
+
+
+def test_frames_that_the_model_does_not_know_are_flagged(frames):
+    strange = frames[1].copy()
+    strange.set_distance(1, 0, 0.85, fix=0)
+    result = nnpot.analyze([frames[0], strange], probes=[])
+    assert result.frames.unfamiliar.tolist() == [False, True]
+    assert re.search("1 of 2 frames lie outside .* atom [01] in frame 1", " ".join(result.notes))
 
 
 def test_an_unknown_probe():

@@ -46,6 +46,12 @@ def test_uncertainty_grows_far_from_the_training_data():
     assert violent_std > 2 * calm_std
 
 
+def test_force_uncertainty_points_at_the_strange_atoms():
+    atoms = exact(molecule("CCCCCCO"))
+    atoms.set_distance(5, 6, 0.9, fix=0)
+    assert atoms.calc.get_property("forces_std", atoms).argmax() in (5, 6)
+
+
 def test_one_calculator_follows_every_change():
     """Pitfall 29."""
     atoms = exact(water_cell())

@@ -78,6 +78,8 @@ def test_a_run_that_blows_up_spares_the_earlier_results(nnpot, tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / "a").iterdir()}
     status, _, message = nnpot("run", "O", "--out", "a", "--timestep", 4, "--overwrite")
     assert (status, "blew up" in message) == (1, True)
+    saved = ase.io.read(message.split()[-1].rstrip("."))
+    assert f"at step {round(saved.info['time_ps'] * 250) + 1}:" in message
     assert all(path.read_bytes() == contents for path, contents in before.items())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import nnpot
 
 LEVELS = [
-    {"errors", "files", "units"},
+    {"errors", "files", "progress", "units"},
     {"chemistry"},
     {"models"},
     {"runtime"},

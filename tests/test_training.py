@@ -10,11 +10,12 @@ import pytest
 import torch
 
 import nnpot
+from nnpot.chemistry.smiles import parse_smiles
 from nnpot.cli.main import main
 from nnpot.models.config import Architecture
-from nnpot.models.model import Model
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import weights_of
+from nnpot.runtime.programs import find_compiler
 from nnpot.training import loop
 from nnpot.training.dataset import Dataset
 from nnpot.training.labelling import Library, label_shard
@@ -22,7 +23,7 @@ from nnpot.training.loop import Schedule, train
 from nnpot.training.loss import loss_gradient
 from nnpot.training.molecules import group_of, skeleton
 from nnpot.training.multicentre import multicentre_index, ring_indices
-from nnpot.training.references import starting_point
+from nnpot.training.references import less_references, starting_point
 from samples import ASPIRIN, assert_close, molecule
 
 SMILES = [ASPIRIN, "Nc1ccncc1", "CC(=O)N(C)C", "O=C1CCCCN1", "c1ccsc1CO", "Clc1ccccc1"]
@@ -31,7 +32,7 @@ SMALL = {"features": 24, "hidden": 24, "channels": 6, "moments": 8, "passed": 4,
 
 @pytest.fixture(scope="module")
 def library(trained):
-    banned = skeleton(nnpot.chemistry.smiles.parse_smiles(ASPIRIN))
+    banned = skeleton(parse_smiles(ASPIRIN))
     return Library(SMILES, frozenset(trained.elements), banned_skeletons=frozenset([banned]))
 
 
@@ -43,15 +44,16 @@ def data(engine, library):
 
 
 def start(data):
-    return starting_point(
-        Architecture(elements=tuple(np.unique(data.batch.numbers).tolist()), **SMALL), data
-    )
+    """A small untrained model, and the data that its network has to fit."""
+    shape = Architecture(elements=tuple(np.unique(data.batch.numbers).tolist()), **SMALL)
+    model = starting_point(shape, data, "a test")
+    return model, less_references(data, model)
 
 
 def test_labels_cover_ions_and_probes_and_leave_out_banned_molecules(data):
     assert set(data.kind) >= {"molecule", "torsion", "cation", "anion", "probe", "dimer", "water"}
     assert set(data.batch.charge) >= {-1, 0, 1}
-    assert group_of(nnpot.chemistry.smiles.parse_smiles(ASPIRIN)) not in data.group
+    assert group_of(parse_smiles(ASPIRIN)) not in data.group
 
 
 def test_a_seed_fixes_the_labels(engine, library):
@@ -68,7 +70,8 @@ def test_labels_survive_a_trip_through_files(data, tmp_path):
 
 
 def test_the_loss_gradient_equals_finite_differences(data):
-    network, _, data = start(data)
+    model, data = start(data)
+    network = model.network
     part = data.select(np.flatnonzero(data.batch.charge)[:3])
     fixed = [*loop._tensors(network.double(), part), torch.tensor([3.0, 2.0])]
     weights = [weight.detach() for weight in weights_of(network).values()]
@@ -82,22 +85,22 @@ def test_the_loss_gradient_equals_finite_differences(data):
         assert_close((ahead - behind) / 2, (gradient * step).sum(), 1e-9)
 
 
-def force_error(network, references, data):
-    model = Model(network=network, references=references, charge_range=(-2, 2), level_of_theory="")
+def force_error(model, data):
     return np.abs(Engine(model, compile="never")(data.batch).forces - data.labels.forces).mean()
 
 
 def test_training_lowers_the_error(data):
-    network, references, data = start(data)
-    before = force_error(network, references, data.sample(100))
-    train(network, data, Schedule(steps=120, passes=1, learning_rate=0.01, compiled=False))
-    assert force_error(network, references, data.sample(100)) < 0.6 * before
+    model, data = start(data)
+    before = force_error(model, data.sample(100))
+    train(model.network, data, Schedule(steps=120, passes=1, learning_rate=0.01, compiled=False))
+    assert force_error(model, data.sample(100)) < 0.6 * before
 
 
 def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 0.0)
     schedule, checkpoint = Schedule(steps=6, passes=1, compiled=False), tmp_path / "checkpoint"
-    (whole, _, targets), resumed = start(data), start(data)[0]
+    whole, killed, resumed = (start(data)[0].network for _ in range(3))
+    targets = start(data)[1]
     train(whole, targets, schedule)
 
     def kill(progress):
@@ -105,7 +108,7 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(start(data)[0], targets, schedule, checkpoint=checkpoint, on_step=kill)
+        train(killed, targets, schedule, checkpoint=checkpoint, on_step=kill)
     steps = []
     train(resumed, targets, schedule, checkpoint=checkpoint, on_step=lambda p: steps.append(p.step))
     assert steps == [4, 5, 6]
@@ -113,9 +116,10 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 
 
 @pytest.mark.compiler
-@pytest.mark.skipif(not nnpot.runtime.programs.find_compiler(), reason="no C++ compiler")
+@pytest.mark.skipif(not find_compiler(), reason="no C++ compiler")
 def test_the_compiled_gradient_equals_the_plain_one(data):
-    network, _, data = start(data)
+    model, data = start(data)
+    network = model.network
     fast, plain = (loop._gradient_function(network, compiled=mode) for mode in (True, False))
     assert getattr(fast, "__name__", "") == "run"
     weights = [weight.detach() for weight in weights_of(network).values()]
@@ -145,7 +149,7 @@ def test_xtb_labels_put_benzene_at_one_and_cyclohexane_at_zero():
 
 def test_one_command_refits_everything(data, trained, tmp_path, monkeypatch):
     replace(data, group=np.arange(len(data))).save(tmp_path / "labels.npz")
-    replace(trained, committee=None, ring_readout=None, calibrations={}).save(tmp_path / "bare")
+    replace(trained, committees={}, ring_readout=None, calibrations={}).save(tmp_path / "bare")
     # Hunter and Lias, J. Phys. Chem. Ref. Data 27, 413 (1998).
     measured = {"N": 853.6, "O": 691.0, "NC": 899.0, "OC": 754.3, "n1ccccc1": 930.0, "O=CC": 768.5}
     rows = [f"{smiles},0,{value},kJ/mol" for smiles, value in measured.items()]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,23 @@ import torch
 from ase.data import chemical_symbols
 
 from nnpot.analysis import protons
-from nnpot.analysis.results import RING_COLUMNS, SITE_COLUMNS, STATISTICS, Analysis
+from nnpot.analysis.results import RING_COLUMNS, SITE_COLUMNS, Analysis
+from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scan, scan
 from nnpot.analysis.source import Source, Subject, Top, open_source
-from nnpot.analysis.statistics import ranking, sampling_error
+from nnpot.analysis.statistics import Series, joined_ranking, sampling_error
 from nnpot.chemistry.graph import Graph
-from nnpot.dynamics.point_charge import charge_sites
+from nnpot.dynamics.point_charge import ChargeSite, charge_sites
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
 from nnpot.models.storage import ModelLike
+from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 PROBE_NAMES = ("proton", "charge")
-Progress = Callable[[str, int, int | None], None]
-"""It is told the stage, how much of it is done, and of how much if that is known."""
-
-
-def silent(stage: str, done: int, total: int | None) -> None:
-    """Show no progress."""
+UNFAMILIAR = 0.5
+"""eV/Å. An atom whose force is less certain than this is outside what the model knows."""
 
 
 def analyze(
@@ -98,88 +97,98 @@ def analyze_subject(
     engine: Engine, subject: Subject, probes: Sequence[str], progress: Progress = silent
 ) -> Analysis:
     """`analyze`, for an input that is open."""
-    model, notes = engine.model, list(subject.notes)
-    if subject.graph.rings and model.ring_readout is None:
-        raise InputError("This model has no ring read-out yet. Fit one with `nnpot refit`.")
+    scorer, notes = RingScorer(engine, subject), list(subject.notes)
     points = charge_sites(subject.graph) if "charge" in probes else []
-    scanned = scan(engine, subject, points, lambda done: progress("Scanning frames", done, None))
-    if left_out := scanned.n_read - len(scanned.frame):
-        notes.append(
-            f"{left_out} of {scanned.n_read} frames were left out, because their bonds differ."
-        )
-    frames = pd.DataFrame(
-        {"energy": scanned.energy, "energy_std": scanned.energy_std},
-        index=pd.Index(scanned.frame, name="frame"),
-    )
-    series, ring_tables, site_tables = [frames], [], []
-
-    def rank(
-        name: str, entries: list[dict], values: np.ndarray, index: Sequence[int]
-    ) -> pd.DataFrame:
-        calibration = model.calibrations.get(name)
-        values = values + (calibration.shift if calibration else 0.0)
-        columns = [f"{name} {entry['atoms']}" for entry in entries]
-        series.append(pd.DataFrame(values, index=index, columns=columns))
-        return ranking(pd.DataFrame(entries), values, calibration)
-
-    rings = subject.graph.rings
-    # Six-membered rings come first: they are the commonest, and benzene sets the scale.
-    for size in sorted({len(ring) for ring in rings}, key=lambda size: (size != 6, size)):
-        columns = [k for k, ring in enumerate(rings) if len(ring) == size]
-        entries = [{**subject.label(rings[k]), "size": size} for k in columns]
-        ring_tables.append(rank("ring", entries, scanned.rings[:, columns], frames.index))
-
+    scanned = scan(engine, subject, scorer, points, lambda n: progress("Scanning frames", n, None))
+    notes += _scan_notes(scanned)
+    if scorer.borrowed:
+        notes.append("This model has no ring read-out, so the bundled model scored the rings.")
+    rings = _ring_series(subject, scorer, scanned)
+    sites = []
     for probe in probes:
-        if probe == "charge" and points:
-            entries = [
-                {**subject.label(p.atoms), "kind": "ring face" if p.is_face else "atom", "flag": ""}
-                for p in points
-            ]
-            binding, index = scanned.charge_sites, frames.index
-        elif probe == "charge":
-            notes.append("The charge probe was skipped: there is no lone pair or conjugated ring.")
-            continue
-        elif (obstacle := protons.obstacle(engine, subject)) is None:
-            found = protons.probe_frames(
-                engine,
-                subject,
-                scanned.kept,
-                lambda *count: progress("Probing with protons", *count),
-            )
-            entries = [
-                {**subject.label(atoms), "kind": "atom", "flag": flag}
-                for atoms, flag in zip(found.sites, found.flags, strict=True)
-            ]
-            binding, index = found.binding, found.frames
-            if found.n_screened_out:
-                notes.append(
-                    f"{found.n_screened_out} proton sites bound weakly in a rigid screen, and are "
-                    "not listed."
-                )
+        if probe == "charge":
+            found = _charge_series(engine, subject, points, scanned, notes)
         else:
-            notes.append(f"The proton probe was skipped: {obstacle}.")
-            continue
-        table = rank(probe, entries, KCAL_PER_MOL_PER_EV * binding, index)
-        site_tables.append(table.assign(probe=probe))
+            found = _proton_series(engine, subject, scanned, notes, progress)
+        if found is not None:
+            sites.append(found)
+            if found.calibration is None:
+                notes.append(f"This model's {probe} probe is not calibrated: trust only its order.")
 
+    names = ("energy", "energy_std", "force_std")
+    frames = pd.DataFrame({name: getattr(scanned, name) for name in names}, index=scanned.frame)
+    frames["unfamiliar"] = scanned.force_std > UNFAMILIAR
+    frames = pd.concat([frames, *(series.by_frame() for series in rings + sites)], axis=1)
     return Analysis(
         name=subject.name,
-        rings=_joined(ring_tables, RING_COLUMNS),
-        sites=_joined(site_tables, SITE_COLUMNS),
+        rings=joined_ranking(rings, RING_COLUMNS),
+        sites=joined_ranking(sites, SITE_COLUMNS),
         atoms=_atom_table(subject, scanned),
-        frames=pd.concat(series, axis=1).rename_axis("frame"),
-        relevance=pd.DataFrame(scanned.relevance, index=frames.index, columns=subject.indices),
+        frames=frames.rename_axis("frame"),
+        relevance=pd.DataFrame(scanned.relevance, scanned.frame, subject.indices).rename_axis(
+            "frame"
+        ),
         structure=subject.atoms(next(iter(scanned.kept.values()))),
         graph=subject.graph,
-        level_of_theory=model.level_of_theory,
+        level_of_theory=engine.model.level_of_theory,
         notes=notes,
     )
 
 
-def _joined(tables: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
-    if not tables:
-        return pd.DataFrame(columns=columns).astype(dict.fromkeys(STATISTICS, float))
-    return pd.concat(tables, ignore_index=True)[columns]
+def _scan_notes(scanned: Scan) -> Iterator[str]:
+    if left_out := scanned.n_read - len(scanned.frame):
+        yield f"{left_out} of {scanned.n_read} frames were left out, because their bonds differ."
+    if (unfamiliar := scanned.force_std > UNFAMILIAR).any():
+        worst = scanned.force_std.argmax()
+        yield (
+            f"{unfamiliar.sum()} of {len(unfamiliar)} frames lie outside what the model knows, "
+            f"worst at atom {scanned.least_certain[worst]} in frame {scanned.frame[worst]}. "
+            "Their errors may be larger than stated."
+        )
+
+
+def _ring_series(subject: Subject, scorer: RingScorer, scanned: Scan) -> list[Series]:
+    rings, series = scorer.rings, []
+    # Six-membered rings come first: they are the commonest, and benzene sets the scale.
+    for size in sorted({len(ring) for ring in rings}, key=lambda size: (size != 6, size)):
+        columns = [k for k, ring in enumerate(rings) if len(ring) == size]
+        entries = [{**subject.label(rings[k]), "size": size} for k in columns]
+        values = scanned.rings[:, columns]
+        series.append(Series("ring", entries, values, scanned.frame, scorer.calibration))
+    return series
+
+
+def _charge_series(
+    engine: Engine, subject: Subject, points: list[ChargeSite], scanned: Scan, notes: list[str]
+) -> Series | None:
+    if not points:
+        notes.append("The charge probe was skipped: there is no lone pair or conjugated ring.")
+        return None
+    entries = [
+        {**subject.label(point.atoms), "kind": "ring face" if point.is_face else "atom", "flag": ""}
+        for point in points
+    ]
+    values = KCAL_PER_MOL_PER_EV * scanned.charge_sites
+    return Series("charge", entries, values, scanned.frame, engine.model.calibrations.get("charge"))
+
+
+def _proton_series(
+    engine: Engine, subject: Subject, scanned: Scan, notes: list[str], progress: Progress
+) -> Series | None:
+    if (obstacle := protons.obstacle(engine, subject)) is not None:
+        notes.append(f"The proton probe was skipped: {obstacle}.")
+        return None
+    found = protons.probe_frames(engine, subject, scanned.kept, partial(progress, "Protons"))
+    if found.n_screened_out:
+        notes.append(
+            f"{found.n_screened_out} proton sites were too weak in a rigid screen to list."
+        )
+    entries = [
+        {**subject.label(atoms), "kind": "atom", "flag": flag}
+        for atoms, flag in zip(found.sites, found.flags, strict=True)
+    ]
+    values, frames = KCAL_PER_MOL_PER_EV * found.binding, np.array(found.frames)
+    return Series("proton", entries, values, frames, engine.model.calibrations.get("proton"))
 
 
 def _atom_table(subject: Subject, scanned: Scan) -> pd.DataFrame:

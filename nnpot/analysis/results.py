@@ -29,7 +29,7 @@ class Analysis:
     atoms
         Each atom's mean relevance in eV, and its mean charge.
     frames
-        Each frame's energy and its uncertainty in eV, and its ring and site scores.
+        Each frame's energy and uncertainties, and its ring and site scores.
     relevance
         Each frame's relevance of each atom, in eV.
     structure, graph

@@ -11,10 +11,11 @@ import numpy as np
 from ase.io.extxyz import write_extxyz
 
 from nnpot.analysis.formats import CHUNK
-from nnpot.analysis.pipeline import Progress, analyze_subject, relaxed, silent
+from nnpot.analysis.pipeline import analyze_subject, relaxed
 from nnpot.analysis.results import Analysis
 from nnpot.analysis.source import Subject
 from nnpot.dynamics.langevin import Langevin, simulate
+from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.programs import CALLS_BEFORE_COMPILING
 

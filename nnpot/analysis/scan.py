@@ -7,14 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from ase.data import covalent_radii
 
 from nnpot.analysis.relevance import propagate
+from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.source import Subject
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.errors import InputError, SimulationError
-from nnpot.models.readout import ring_members
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs
 
@@ -31,6 +30,8 @@ class Scan:
     Attributes
     ----------
     frame, energy, energy_std : [frames]
+    force_std, least_certain : [frames]
+        The largest force uncertainty, in eV/Å, and the index in the input of the atom that has it.
     relevance, charges : [frames, atoms]
     rings : [frames, rings]
     charge_sites : [frames, sites]
@@ -43,6 +44,8 @@ class Scan:
     frame: np.ndarray
     energy: np.ndarray
     energy_std: np.ndarray
+    force_std: np.ndarray
+    least_certain: np.ndarray
     relevance: np.ndarray
     charges: np.ndarray
     rings: np.ndarray
@@ -52,7 +55,11 @@ class Scan:
 
 
 def scan(
-    engine: Engine, subject: Subject, sites: Sequence[ChargeSite], advance: Callable[[int], None]
+    engine: Engine,
+    subject: Subject,
+    scorer: RingScorer,
+    sites: Sequence[ChargeSite],
+    advance: Callable[[int], None],
 ) -> Scan:
     """Read the subject's frames to their end. `advance` is told how many are done."""
     columns: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -67,9 +74,15 @@ def scan(
             )
         intact = np.flatnonzero(_same_bonds(subject, chunk))
         if len(intact):
-            measured = _measure(engine, subject, sites, chunk[intact])
-            for name, values in {"frame": n_read + intact, **measured}.items():
-                columns[name].append(values)
+            frames, per_pass = chunk[intact], max(1, ATOMS_PER_PASS // chunk.shape[1])
+            groups = np.split(frames, range(per_pass, len(frames), per_pass))
+            measured = [_measure(engine, subject, scorer, group) for group in groups]
+            for name in measured[0]:
+                columns[name].append(np.concatenate([values[name] for values in measured]))
+            charges = columns["charges"][-1]
+            binding = [charge_binding(subject.graph, site, frames, charges) for site in sites]
+            columns["charge_sites"].append(np.reshape(binding, (len(sites), len(frames))).T)
+            columns["frame"].append(n_read + intact)
         for row in intact:
             if n_used % stride == 0:
                 kept[n_read + int(row)] = chunk[row].copy()
@@ -103,25 +116,19 @@ def _same_bonds(subject: Subject, frames: np.ndarray) -> np.ndarray:
 
 
 def _measure(
-    engine: Engine, subject: Subject, sites: Sequence[ChargeSite], frames: np.ndarray
+    engine: Engine, subject: Subject, scorer: RingScorer, frames: np.ndarray
 ) -> dict[str, np.ndarray]:
-    model, graph = engine.model, subject.graph
-    members, per_pass = ring_members(graph.rings), max(1, ATOMS_PER_PASS // frames.shape[1])
-    references = model.reference_energies(graph.numbers).sum()
-    rows = []
-    for group in np.split(frames, range(per_pass, len(frames), per_pass)):
-        result = propagate(engine, subject.batch(group))
-        shape = (*group.shape[:2], -1)
-        rings = np.zeros((len(group), 0))
-        if graph.rings and model.ring_readout is not None:
-            with torch.no_grad(), engine.threads(0):
-                features = torch.from_numpy(result.features.reshape(shape)).float()
-                rings = model.ring_readout(features, members).double().numpy()
-        energy = result.energies.reshape(shape).sum(axis=(1, 2)) + references
-        energy_std = model.uncertainty(result.last.reshape(shape).sum(axis=1))
-        relevance = result.parts.reshape(shape).sum(axis=2)
-        rows.append((energy, energy_std, relevance, result.charges.reshape(shape[:2]), rings))
-    names = ("energy", "energy_std", "relevance", "charges", "rings")
-    measured = dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True))
-    binding = [charge_binding(graph, site, frames, measured["charges"]) for site in sites]
-    return {**measured, "charge_sites": np.reshape(binding, (len(sites), len(frames))).T}
+    model, result = engine.model, propagate(engine, subject.batch(frames))
+    shape = frames.shape[:2]
+    last = result.last.reshape(*shape, -1)
+    references = model.reference_energies(subject.graph.numbers).sum()
+    force_std = model.uncertainty("force", last)
+    return {
+        "energy": result.energies.reshape(shape).sum(axis=1) + references,
+        "energy_std": model.uncertainty("energy", last.sum(axis=1)),
+        "force_std": force_std.max(axis=1),
+        "least_certain": subject.indices[force_std.argmax(axis=1)],
+        "relevance": result.parts.sum(axis=1).reshape(shape),
+        "charges": result.charges.reshape(shape),
+        "rings": scorer(frames, result.features),
+    }

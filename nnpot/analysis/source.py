@@ -14,6 +14,7 @@ import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
+from rdkit import Chem
 
 from nnpot.analysis import formats
 from nnpot.chemistry.completeness import check_complete
@@ -79,13 +80,13 @@ class Subject:
 
 def open_source(
     source: Source,
-    model: Model,
+    model: Model | None,
     *,
     top: Top = None,
     select: str | None = None,
     charge: int | None = None,
 ) -> Subject:
-    """Read the first frame, and check that `model` can describe it."""
+    """Read the first frame, and check that `model`, if there is one, can describe it."""
     built = isinstance(source, str) and not (os.path.exists(source) or FILE_ENDING.search(source))
     name, stream = (str(source), _build(str(source), model)) if built else _open(source, top)
     first, notes = stream.first, list(stream.notes)
@@ -95,7 +96,8 @@ def open_source(
     everything = Graph.from_atoms(first[real])
     chosen = np.arange(len(real)) if select is None else _select(select, stream, real, everything)
     indices, graph = real[chosen], everything.subset(chosen)
-    check_elements(model, graph.numbers, indices)
+    if model is not None:
+        check_elements(model, graph.numbers, indices)
 
     unwrap = Unwrapper(graph)
     chunks = (unwrap(c.positions[:, indices], c.cells, first.pbc) for c in stream.chunks)
@@ -112,11 +114,12 @@ def open_source(
     if total is None:
         total = infer_charge(graph, indices)
         notes.append(f"The total charge, {total:+d}, was inferred from the bonds.")
-    check_composition(model, graph.numbers, total)
+    if model is not None:
+        check_composition(model, graph.numbers, total)
     return Subject(name, graph, total, indices, chain([opening], chunks), built, notes)
 
 
-def _build(smiles: str, model: Model) -> formats.Stream:
+def _build(smiles: str, model: Model | None) -> formats.Stream:
     molecule = parse_smiles(smiles)
     numbers = np.array([atom.GetAtomicNum() for atom in molecule.GetAtoms()])
     if len(numbers) > MAX_SMILES_ATOMS:
@@ -124,7 +127,8 @@ def _build(smiles: str, model: Model) -> formats.Stream:
             f"The SMILES has {len(numbers):,} atoms, and the limit is {MAX_SMILES_ATOMS}. "
             "Give a 3D structure file instead."
         )
-    check_composition(model, numbers, sum(atom.GetFormalCharge() for atom in molecule.GetAtoms()))
+    if model is not None:
+        check_composition(model, numbers, Chem.GetFormalCharge(molecule))
     return formats.from_atoms([embed(molecule)])
 
 

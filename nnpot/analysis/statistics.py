@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from nnpot.analysis.results import STATISTICS
 from nnpot.models.model import Calibration
 
 
@@ -24,24 +28,54 @@ def sampling_error(series: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(summed, covariance[0]).clip(min=0) / n_frames)
 
 
-def ranking(
-    entries: pd.DataFrame, series: np.ndarray, calibration: Calibration | None
-) -> pd.DataFrame:
-    """`entries`, one for each column of `series` [frames, entries], with scores and best first.
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The scores of rings or sites that compete with each other.
 
-    The index still says which column each was. Without a calibration the model's error is unknown,
-    and so is the total.
+    Attributes
+    ----------
+    name
+        ``ring``, or the probe.
+    entries
+        The table columns that describe each one.
+    values : [frames, entries]
+        Before calibration.
+    calibration
+        Without one the model's error is unknown, and so is the total.
     """
-    model_error = np.nan if calibration is None else calibration.error
-    error = sampling_error(series)
-    wins = np.bincount(series.argmax(axis=1), minlength=len(entries))
-    table = entries.assign(
-        score=series.mean(axis=0),
-        error=np.hypot(error, model_error),
-        sampling_error=error,
-        model_error=model_error,
-        share_first=wins / len(series),
-        frames=len(series),
-    )
-    table = table.sort_values("score", ascending=False, kind="stable")
-    return table.assign(rank=np.arange(1, len(table) + 1))
+
+    name: str
+    entries: Sequence[Mapping[str, object]]
+    values: np.ndarray
+    frames: np.ndarray
+    calibration: Calibration | None
+
+    def by_frame(self) -> pd.DataFrame:
+        """The calibrated scores, with a column for each entry."""
+        shift = 0.0 if self.calibration is None else self.calibration.shift
+        columns = [f"{self.name} {entry['atoms']}" for entry in self.entries]
+        return pd.DataFrame(self.values + shift, index=self.frames, columns=columns)
+
+    def ranking(self) -> pd.DataFrame:
+        """The entries with their statistics, best first."""
+        model_error = np.nan if self.calibration is None else self.calibration.error
+        error = sampling_error(self.values)
+        wins = np.bincount(self.values.argmax(axis=1), minlength=len(self.entries))
+        table = pd.DataFrame(self.entries).assign(
+            probe=self.name,
+            score=self.by_frame().mean().to_numpy(),
+            error=np.hypot(error, model_error),
+            sampling_error=error,
+            model_error=model_error,
+            share_first=wins / len(self.frames),
+            frames=len(self.frames),
+        )
+        table = table.sort_values("score", ascending=False, kind="stable")
+        return table.assign(rank=np.arange(1, len(table) + 1))
+
+
+def joined_ranking(series: Sequence[Series], columns: list[str]) -> pd.DataFrame:
+    """One ranking after another."""
+    if not series:
+        return pd.DataFrame(columns=columns).astype(dict.fromkeys(STATISTICS, float))
+    return pd.concat([own.ranking() for own in series], ignore_index=True)[columns]

@@ -12,8 +12,9 @@ from rich.console import Console
 from rich.progress import Progress as Bars
 from rich.table import Table
 
+from nnpot.progress import Progress
+
 if TYPE_CHECKING:
-    from nnpot.analysis.pipeline import Progress
     from nnpot.analysis.results import Analysis
 
 SHOWN_ROWS = 8

@@ -84,7 +84,7 @@ def simulate(
 ) -> Iterator[Frame]:
     """Integrate with the BAOAB splitting, which is velocity Verlet when there is no friction.
 
-    It yields every `stride`-th step and the last; the start only if there are no steps.
+    It yields every `stride`-th step and the last. If the run blows up, the last is the step before.
 
     Parameters
     ----------
@@ -103,21 +103,28 @@ def simulate(
     surface, positions = potential.bind(batch), batch.positions
     velocities = np.sqrt(1 + at_minimum) * thermal * rng.standard_normal(positions.shape)
     response = surface(positions)
-    for step in range(min(1, settings.n_steps), settings.n_steps + 1):
-        if step:
-            before = velocities + kick * response.forces
-            velocities = kept * before + noise * rng.standard_normal(positions.shape)
-            move = 0.5 * dt * (before + velocities)
-            if np.abs(move).max() > LONGEST_MOVE:
-                raise _blown_up(batch, move, step)
-            positions = positions + move
-            response = surface(positions)
-            velocities += kick * response.forces
-        if step % settings.stride == 0 or step == settings.n_steps:
-            kinetic = batch.total(0.5 * masses[:, 0] * np.vecdot(velocities, velocities))
-            temperature = kinetic / (1.5 * BOLTZMANN * np.maximum(batch.total(free), 1))
-            time_ps = step * settings.timestep_fs / 1000
-            yield Frame(batch.moved(positions), time_ps, response.energy, kinetic, temperature)
+
+    def frame(step: int) -> Frame:
+        kinetic = batch.total(0.5 * masses[:, 0] * np.vecdot(velocities, velocities))
+        temperature = kinetic / (1.5 * BOLTZMANN * np.maximum(batch.total(free), 1))
+        time_ps = step * settings.timestep_fs / 1000
+        return Frame(batch.moved(positions), time_ps, response.energy, kinetic, temperature)
+
+    n_steps, stride = settings.n_steps, settings.stride
+    for step in range(1, n_steps + 1):
+        before = velocities + kick * response.forces
+        after = kept * before + noise * rng.standard_normal(positions.shape)
+        move = 0.5 * dt * (before + after)
+        if np.abs(move).max() > LONGEST_MOVE:
+            if step == 1 or (step - 1) % stride:
+                yield frame(step - 1)
+            raise _blown_up(batch, move, step)
+        positions = positions + move
+        response = surface(positions)
+        velocities = after + kick * response.forces
+        if step % stride == 0 and step < n_steps:
+            yield frame(step)
+    yield frame(n_steps)
 
 
 def _blown_up(batch: Batch, move: np.ndarray, step: int) -> SimulationError:

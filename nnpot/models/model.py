@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -45,41 +45,51 @@ class Calibration:
         return cls(error=error, unit=unit, n_cases=squares.size, reference=reference, shift=shift)
 
 
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """Other last layers, as their differences [head, members] from the network's own."""
+
+    members: np.ndarray
+
+    def spread(self, last: np.ndarray) -> np.ndarray:
+        """Their standard deviation, for the last hidden layer [..., head] of some cases."""
+        deviations = last @ self.members
+        return np.sqrt(np.vecdot(deviations, deviations) / self.members.shape[1])
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
     """An energy model. `nnpot.load` returns one.
 
     Attributes
     ----------
-    references : [elements], eV, float64
-        Added to the network's energy for each atom, in the order of `elements`.
+    references : eV, float64
+        Added to the network's energy for each atom, in the order of the network's elements.
+    elements
+        The atomic numbers that it was trained on. After fine-tuning the network may hold more.
     charge_range
         The lowest and highest total charge.
-    committee : [head, members], eV
-        How each member's last layer differs from the network's. None until it is fitted.
+    committees
+        For ``energy`` and ``force``, once they are fitted.
     calibrations
-        By score: ``ring``, ``energy``, and the names of probes.
+        By score: ``ring``, ``energy``, ``force``, and the names of probes.
     description
         Where the weights came from.
     """
 
     network: Network = field(repr=False)
     references: np.ndarray = field(repr=False)
+    elements: tuple[int, ...]
     charge_range: tuple[int, int]
     level_of_theory: str
-    committee: np.ndarray | None = field(default=None, repr=False)
+    committees: dict[str, Committee] = field(default_factory=dict, repr=False)
     ring_readout: RingReadout | None = field(default=None, repr=False)
     calibrations: dict[str, Calibration] = field(default_factory=dict, repr=False)
     description: str = ""
 
     @property
-    def elements(self) -> tuple[int, ...]:
-        """The atomic numbers that the model knows."""
-        return self.network.shape.elements
-
-    @property
     def symbols(self) -> tuple[str, ...]:
-        """The same, as symbols."""
+        """The elements as symbols."""
         return tuple(chemical_symbols[number] for number in self.elements)
 
     @property
@@ -91,12 +101,15 @@ class Model:
         """[atoms] eV. Their sum is the difference between ASE's energy and OpenMM's."""
         return self.references[self.network.shape.species(numbers)]
 
-    def uncertainty(self, last: np.ndarray) -> np.ndarray:
-        """eV. The committee's spread, for the last hidden layer of atoms or summed structures."""
-        if self.committee is None:
+    def uncertainty(self, of: Literal["energy", "force"], last: np.ndarray) -> np.ndarray:
+        """A standard deviation, or NaN if that committee has not been fitted.
+
+        For the energy, in eV, `last` is summed over each structure's atoms. For each component of
+        an atom's force, in eV/Å, it is that atom's own.
+        """
+        if of not in self.committees:
             return np.full(last.shape[:-1], np.nan)
-        deviations = last @ self.committee
-        return np.sqrt(np.vecdot(deviations, deviations) / self.committee.shape[1])
+        return self.committees[of].spread(last)
 
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""

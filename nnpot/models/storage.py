@@ -17,7 +17,7 @@ import torch
 
 from nnpot.errors import ModelFileError
 from nnpot.models.config import Architecture
-from nnpot.models.model import Calibration, Model
+from nnpot.models.model import Calibration, Committee, Model
 from nnpot.models.network import Network
 from nnpot.models.readout import RingReadout
 
@@ -79,14 +79,14 @@ def to_bytes(model: Model) -> bytes:
     document = {
         "format": FORMAT,
         "architecture": asdict(model.network.shape),
+        "elements": model.elements,
         "charge_range": model.charge_range,
         "level_of_theory": model.level_of_theory,
         "calibrations": {name: asdict(value) for name, value in model.calibrations.items()},
         "description": model.description,
     }
     arrays = {"references": model.references.astype(np.float64)}
-    if model.committee is not None:
-        arrays["committee"] = model.committee
+    arrays.update({f"committee.{name}": own.members for name, own in model.committees.items()})
     for prefix, module in (("network.", model.network), ("rings.", model.ring_readout)):
         if module is not None:
             state = module.state_dict(prefix=prefix)
@@ -111,22 +111,26 @@ def _checksum(document: str, arrays: dict[str, np.ndarray]) -> str:
 
 
 def _assemble(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    def under(prefix: str) -> dict[str, np.ndarray]:
+        return {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
+        }
+
     def filled(module: _Module, prefix: str) -> _Module:
-        names = [name for name in arrays if name.startswith(prefix)]
-        state = {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in names}
+        state = {name: torch.tensor(array) for name, array in under(prefix).items()}
         module.load_state_dict(state, assign=True)
         return module
 
     shape = Architecture.from_dict(document["architecture"])
-    has_readout = any(name.startswith("rings.") for name in arrays)
     lowest, highest = document["charge_range"]
     return Model(
         network=filled(Network(shape), "network."),
         references=arrays["references"],
+        elements=tuple(document["elements"]),
         charge_range=(lowest, highest),
         level_of_theory=document["level_of_theory"],
-        committee=arrays.get("committee"),
-        ring_readout=filled(RingReadout(shape.features), "rings.") if has_readout else None,
+        committees={name: Committee(members) for name, members in under("committee.").items()},
+        ring_readout=filled(RingReadout(shape.features), "rings.") if under("rings.") else None,
         calibrations={name: Calibration(**c) for name, c in document["calibrations"].items()},
         description=document["description"],
     )

@@ -12,7 +12,7 @@ from typing import TextIO
 import jinja2
 
 from nnpot.analysis.results import Analysis
-from nnpot.errors import InputError
+from nnpot.errors import InputError, SimulationError
 from nnpot.files import replacing
 from nnpot.report.drawing import draw
 from nnpot.report.tables import rankings
@@ -54,7 +54,10 @@ def writing_trajectory(folder: Path, *, overwrite: bool) -> Iterator[TextIO]:
     """A file that keeps the name `UNFINISHED`, beside any earlier results, until the block ends."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / UNFINISHED).open("w" if overwrite else "x", encoding="utf-8") as file:
-        yield file
+        try:
+            yield file
+        except SimulationError as error:
+            raise SimulationError(f"{error} The frames until then are in {file.name}.") from None
     (folder / UNFINISHED).replace(folder / TRAJECTORY)
 
 

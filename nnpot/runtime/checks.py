@@ -56,7 +56,7 @@ def check_batch(model: Model, batch: Batch) -> None:
     electrons = batch.total(batch.numbers) - batch.charge
     suspect = (batch.charge < lowest) | (batch.charge > highest) | (batch.sizes > MAX_ATOMS)
     suspect |= (electrons % 2 == 1) | (electrons <= 0)
-    suspect[batch.owner[model.network.shape.species(batch.numbers) < 0]] = True
+    suspect[batch.owner[~np.isin(batch.numbers, model.elements)]] = True
     for index in np.flatnonzero(suspect):
         check_composition(model, batch.split(batch.numbers)[index], int(batch.charge[index]))
 

@@ -19,7 +19,7 @@ from nnpot.dynamics.walk import walk
 from nnpot.errors import InputError
 from nnpot.runtime.batch import Batch, Potential
 from nnpot.training import structures
-from nnpot.training.dataset import Dataset
+from nnpot.training.dataset import VALIDATION_ONE_IN, Dataset
 from nnpot.training.molecules import group_of, mutant, piece, skeleton
 
 LARGEST_FORCE = 20.0
@@ -88,19 +88,40 @@ def label_shard(library: Library, teacher: Potential, *, seed: int, n_molecules:
     return without_smeared_ions(Dataset.join([first, second, third]))
 
 
+def label_conformers(
+    molecules: Sequence[Atoms], teacher: Potential, rng: np.random.Generator
+) -> Dataset:
+    """Label four thermal frames of each of 40 random conformers of the molecules as they are."""
+    starts = []
+    for walker in range(40):
+        atoms = molecules[int(rng.integers(len(molecules)))].copy()
+        for _ in range(rng.integers(4)):
+            atoms = structures.twisted(atoms, rng) or atoms
+        atoms.rattle(0.02, rng=rng)
+        # One walk in ten is for validation: of so few molecules, none can be spared.
+        starts.append(Start(atoms, VALIDATION_ONE_IN // 10 * walker, "molecule"))
+    return _label(teacher, starts, 4, rng)[0]
+
+
+def sound(data: Dataset) -> Dataset:
+    """Without the structures that the teacher failed on, or that it can know little about."""
+    calm = data.batch.longest(data.labels.forces) < LARGEST_FORCE
+    return data.select(np.flatnonzero(calm & np.isfinite(data.labels.energy)))
+
+
 def without_smeared_ions(data: Dataset) -> Dataset:
     """Drop pairs of separate molecules that the teacher gives fractional charges.
 
     AIMNet2 lets charge flow across any gap, as DFT does, so their energies are wrong too.
     """
     pairs = np.flatnonzero(np.isin(data.kind, ("ion pair", "ion dimer")))
-    sound = np.ones(len(data), dtype=bool)
+    kept = np.ones(len(data), dtype=bool)
     for index in pairs:
         atoms = data.batch.atom_indices(np.array([index]))
         near = squareform(pdist(data.batch.positions[atoms]) < APART)
         charge = np.bincount(connected_components(near)[1], data.labels.charges[atoms])
-        sound[index] = np.abs(charge - charge.round()).max() < 0.15
-    return data.select(np.flatnonzero(sound))
+        kept[index] = np.abs(charge - charge.round()).max() < 0.15
+    return data.select(np.flatnonzero(kept))
 
 
 def formulas(atoms: Atoms) -> tuple[str, ...]:
@@ -199,6 +220,5 @@ def _label(
     for sample, labels in walk(
         teacher, batch, temperature=temperature, n_samples=n_samples, rng=rng
     ):
-        sound = np.flatnonzero(sample.longest(labels.forces) < LARGEST_FORCE)
-        parts.append(Dataset(sample, labels, group, kind).select(sound))
+        parts.append(sound(Dataset(sample, labels, group, kind)))
     return Dataset.join(parts), sample.to_atoms()

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from nnpot.errors import InputError
 from nnpot.files import replacing
+from nnpot.models.config import Architecture
 from nnpot.models.network import Network
 from nnpot.runtime.forces import weights_of
 from nnpot.runtime.neighbours import make_inputs
@@ -48,7 +49,7 @@ class Schedule:
         An error of 1 eV in a structure's energy counts as much as this many of 1 eV/Å in an atom's
         force. It rises linearly from the first value to the second.
     charge_weight
-        The same for an error of 1 e in an atom's charge.
+        The same for an error of 1 e in an atom's charge, if the labels have charges.
     """
 
     minutes: float = 10.0
@@ -63,7 +64,7 @@ class Schedule:
 
 
 @dataclass
-class Progress:
+class Standing:
     """Where a run stands. `loss` is a running mean per atom."""
 
     step: int = 0
@@ -78,33 +79,35 @@ def train(
     data: Dataset,
     schedule: Schedule,
     *,
+    until: float = 1.0,
     checkpoint: Path | None = None,
-    on_step: Callable[[Progress], None] | None = None,
-) -> Progress:
+    on_step: Callable[[Standing], None] | None = None,
+) -> Standing:
     """Train `network` in place, on energies from which the element references are subtracted.
 
-    If `checkpoint` exists, the run goes on from it.
+    It stops at the fraction `until` of the schedule. If `checkpoint` exists, it goes on from that.
     """
     parameters = list(network.parameters())
     weights = [weight.detach() for weight in weights_of(network).values()]
     optimiser = Soap(parameters, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
-    progress = Progress()
+    progress = Standing()
     if checkpoint is not None and checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
+        saved = torch.load(checkpoint, map_location=weights[0].device, weights_only=True)
         if saved["format"] > CHECKPOINT_FORMAT:
             raise InputError(f"{checkpoint} was written by a newer nnpot. Upgrade to resume it.")
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
-        progress = Progress(**saved["progress"])
+        progress = Standing(**saved["progress"])
 
     gradient_of = _gradient_function(network, compiled=schedule.compiled)
     passes = islice(_passes(data, schedule.seed), progress.step * schedule.passes, None)
+    charge_weight = schedule.charge_weight if np.isfinite(data.labels.charges).all() else 0.0
     saved_at = progress.seconds
-    while progress.fraction < 1:
+    while progress.fraction < until:
         started = time.thread_time()
         parts = [data.select(structures) for structures in islice(passes, schedule.passes)]
         energy_weight = np.interp(progress.fraction, (0, 1), schedule.energy_weight)
-        emphasis = weights[0].new_tensor([energy_weight, schedule.charge_weight])
+        emphasis = weights[0].new_tensor([energy_weight, charge_weight])
         results = [gradient_of([*_tensors(network, part), emphasis, *weights]) for part in parts]
         loss, *gradients = (sum(terms[1:], terms[0]) for terms in zip(*results, strict=True))
         n_atoms = sum(len(part.batch.numbers) for part in parts)
@@ -123,7 +126,7 @@ def train(
         progress.fraction = progress.seconds / (60 * schedule.minutes)
         if schedule.steps is not None:
             progress.fraction = progress.step / schedule.steps
-        due = progress.seconds - saved_at > CHECKPOINT_EVERY or progress.fraction >= 1
+        due = progress.seconds - saved_at > CHECKPOINT_EVERY or progress.fraction >= until
         if checkpoint is not None and due:
             saved_at = progress.seconds
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
@@ -137,9 +140,19 @@ def train(
     return progress
 
 
+def prepare(shape: Architecture, device: torch.device) -> None:
+    """Start compiling the training step in the background, while labels are made."""
+    program = _program(shape, torch.float32, device)
+    if program.load() is None:
+        program.request()
+
+
+def _program(shape: Architecture, dtype: torch.dtype, device: torch.device) -> Program:
+    return Program.of(loss_gradient, shape, dtype, device, labelled=True)
+
+
 def _gradient_function(network: Network, *, compiled: bool) -> Runner:
-    dtype, device = network.embedding.dtype, network.embedding.device
-    program = Program.of(loss_gradient, network.shape, dtype, device, labelled=True)
+    program = _program(network.shape, network.embedding.dtype, network.embedding.device)
     runner = program.build() if compiled else None
     return runner or (lambda tensors: loss_gradient(network, *tensors))
 
@@ -159,5 +172,5 @@ def _tensors(network: Network, part: Dataset) -> list[Tensor]:
     dtype, device = network.embedding.dtype, network.embedding.device
     pairs = batch_pairs(part.batch, part.batch.positions, network.shape.long_cutoff)
     inputs = make_inputs(network.shape, part.batch, pairs, dtype=dtype, device=device)
-    labels = (part.labels.energy, part.labels.forces, part.labels.charges)
+    labels = (part.labels.energy, part.labels.forces, np.nan_to_num(part.labels.charges))
     return [*inputs.flatten(), *map(partial(torch.tensor, dtype=dtype, device=device), labels)]

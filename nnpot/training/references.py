@@ -1,35 +1,48 @@
-"""The part of the energy that only counts atoms."""
+"""The part of the energy that only counts atoms, and the model that training starts from."""
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 
 import numpy as np
 
 from nnpot.models.config import Architecture
+from nnpot.models.model import Model
 from nnpot.models.network import Network
-from nnpot.runtime.batch import Batch
+from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 
 
-def starting_point(
-    shape: Architecture, data: Dataset, *, seed: int = 0
-) -> tuple[Network, np.ndarray, Dataset]:
-    """An untrained network, least-squares element references in eV, and the data without them."""
-    charge = data.batch.charge
+def starting_point(base: Architecture | Model, data: Dataset, level_of_theory: str) -> Model:
+    """A new network, or a copy of a trained one, with its references fitted to `data`.
+
+    It covers the elements and charges of the data, and no more.
+    """
+    if isinstance(base, Model):
+        network, references = copy.deepcopy(base.network), base.references
+        data_left = less_references(data.sample(5000), base)
+        unexplained = data_left.labels.energy - Engine(base)(data_left.batch).energy
+        batch = data_left.batch
+    else:
+        network, references = Network(base), np.zeros(len(base.elements))
+        batch, unexplained = data.batch, data.labels.energy
+    counts = [batch.total(1.0 * (batch.numbers == number)) for number in network.shape.elements]
     # Ions of both signs cost energy; a column for that keeps it out of the elements' values.
-    columns = np.c_[_counts(data.batch, shape.elements), charge, np.abs(charge)]
-    solution = np.linalg.lstsq(columns, data.labels.energy, rcond=None)[0]
-    network, references = Network(shape, seed=seed), solution[:-2]
-    network.energy_per_charge.data.fill_(solution[-2])
-    return network, references, less_references(data, shape.elements, references)
+    both_signs = batch.charge.min() < 0 < batch.charge.max() and not isinstance(base, Model)
+    columns = np.c_[*counts, batch.charge, both_signs * np.abs(batch.charge)]
+    solution = np.linalg.lstsq(columns, unexplained, rcond=None)[0]
+    network.energy_per_charge.data += solution[-2]
+    return Model(
+        network=network,
+        references=references + solution[:-2],
+        elements=tuple(np.unique(data.batch.numbers).tolist()),
+        charge_range=(int(data.batch.charge.min()), int(data.batch.charge.max())),
+        level_of_theory=level_of_theory,
+    )
 
 
-def less_references(data: Dataset, elements: tuple[int, ...], references: np.ndarray) -> Dataset:
-    """`data` with the energies that the network has to give."""
-    energy = data.labels.energy - _counts(data.batch, elements) @ references
-    return replace(data, labels=replace(data.labels, energy=energy))
-
-
-def _counts(batch: Batch, elements: tuple[int, ...]) -> np.ndarray:
-    return np.array([batch.total((batch.numbers == z).astype(float)) for z in elements]).T
+def less_references(data: Dataset, model: Model) -> Dataset:
+    """`data` with the energies that the model's network has to give."""
+    references = data.batch.total(model.reference_energies(data.batch.numbers))
+    return replace(data, labels=replace(data.labels, energy=data.labels.energy - references))

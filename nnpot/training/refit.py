@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from nnpot.errors import InputError
 from nnpot.models.model import Calibration, Model
 from nnpot.models.storage import ModelLike
+from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
-from nnpot.training.committee import fit_committee, interval_scale
 from nnpot.training.dataset import Dataset
 from nnpot.training.probe_fit import affinity_table, calibrate_charge, calibrate_proton
-from nnpot.training.references import less_references
 from nnpot.training.ring_fit import fit_readout, label_rings, read_ring_references, ring_examples
+from nnpot.training.uncertainty import with_uncertainty
 
-COMMITTEE_STRUCTURES = 40_000
 CHARGE_STRUCTURES = 1000
 
 
@@ -31,9 +28,9 @@ def refit(
     proton_affinities: Path | None = None,
     n_ring_structures: int = 6000,
     device: str | torch.device = "auto",
-    progress: Callable[[str, int, int | None], None] = lambda *_: None,
+    progress: Progress = silent,
 ) -> Model:
-    """The model with a new committee, ring read-out and calibrations. Its network is unchanged.
+    """The model with new committees, ring read-out and calibrations. Its network is unchanged.
 
     Parameters
     ----------
@@ -47,22 +44,14 @@ def refit(
     """
     engine = Engine(model, device=device)
     engine.expect_many_calls()
-    model = engine.model
-    calibrations = dict(model.calibrations)
-    training, validation = less_references(data, model.elements, model.references).split()
-    if min(len(training), len(validation)) < 20:
-        raise InputError("The labels hold too few molecules to validate on. Label more.")
     checked, left_out = ([], []) if rings is None else read_ring_references(rings)
-
+    progress("Uncertainty", 0, None)
+    model = with_uncertainty(engine, data)
+    calibrations, (training, validation) = dict(model.calibrations), data.split()
     if proton_affinities is not None:
         progress("Proton affinities", 0, None)
         calibrations["proton"] = calibrate_proton(affinity_table(engine, proton_affinities))
 
-    progress("Uncertainty", 0, None)
-    committee = fit_committee(*_energy_errors(engine, training.sample(COMMITTEE_STRUCTURES)))
-    last, errors = _energy_errors(engine, validation)
-    committee *= interval_scale(replace(model, committee=committee).uncertainty(last), errors)
-    calibrations["energy"] = Calibration.of(errors, "eV", "the validation labels")
     calibrations["charge"] = calibrate_charge(engine, validation.sample(CHARGE_STRUCTURES))
 
     allowed = training.select(np.flatnonzero(~np.isin(training.group, left_out)))
@@ -78,15 +67,4 @@ def refit(
     features, members, indices = ring_examples(engine, checked)
     ring_errors = (readout(features, members) - indices).detach().numpy()
     calibrations["ring"] = Calibration.of(ring_errors, "benzene units", reference)
-    return replace(model, committee=committee, ring_readout=readout, calibrations=calibrations)
-
-
-def _energy_errors(engine: Engine, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The summed last layer of each structure, and its energy error."""
-    last, energy = [], []
-    for rows in data.batch.chunks(5000):
-        part = data.batch.select(rows)
-        result = engine(part)
-        last.append(part.total(result.last.astype(float)))
-        energy.append(result.energy)
-    return np.concatenate(last), np.concatenate(energy) - data.labels.energy
+    return replace(model, ring_readout=readout, calibrations=calibrations)

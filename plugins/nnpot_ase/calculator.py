@@ -22,7 +22,8 @@ class NNPotCalculator(Calculator):
     """Energies and forces from an nnpot model. The total charge is ``atoms.info["charge"]``.
 
     Every calculation fills `results` with ``energy``, ``forces``, ``energies``, ``charges`` and
-    ``energy_std``; also ``dipole`` for a molecule, and ``stress`` once that has been asked for.
+    ``energy_std``; also ``dipole`` for a molecule. ``stress`` and ``forces_std`` join them once
+    they have been asked for.
 
     Parameters
     ----------
@@ -38,7 +39,7 @@ class NNPotCalculator(Calculator):
 
     implemented_properties = (
         *("energy", "free_energy", "forces", "stress"),
-        *("energies", "charges", "dipole", "energy_std"),
+        *("energies", "charges", "dipole", "energy_std", "forces_std"),
     )
 
     def __init__(
@@ -55,7 +56,7 @@ class NNPotCalculator(Calculator):
         self._system: tuple[Any, ...] | None = None
         self._binding: Binding | None = None
         self._copy, self._references = Atoms(), np.zeros(0)
-        self._wants_stress = False
+        self._asked_for: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_binding": None}
@@ -97,11 +98,10 @@ class NNPotCalculator(Calculator):
         self.atoms = self._copy
         self.atoms.arrays["positions"] = atoms.positions.copy()
 
-        if "stress" in properties:
-            if not atoms.pbc.any() or atoms.cell.volume == 0:
-                raise PropertyNotImplementedError("Stress needs a periodic cell of three vectors.")
-            self._wants_stress = True
-        strained = self._wants_stress and atoms.pbc.any() and atoms.cell.volume > 0
+        self._asked_for.update(properties)
+        strained = "stress" in self._asked_for and atoms.pbc.any() and atoms.cell.volume > 0
+        if "stress" in properties and not strained:
+            raise PropertyNotImplementedError("Stress needs a periodic cell of three vectors.")
         result = self._binding(atoms.positions, virial=bool(strained))
         energies = result.energies + self._references
         energy = float(energies.sum())
@@ -111,8 +111,10 @@ class NNPotCalculator(Calculator):
             "forces": result.forces,
             "energies": energies,
             "charges": result.charges,
-            "energy_std": float(self.engine.model.uncertainty(result.last.sum(0))),
+            "energy_std": float(self.engine.model.uncertainty("energy", result.last.sum(0))),
         }
+        if "forces_std" in self._asked_for:
+            self.results["forces_std"] = self.engine.model.uncertainty("force", result.last)
         if not atoms.pbc.any():
             self.results["dipole"] = result.charges @ atoms.positions
         if result.virial is not None:

@@ -1,0 +1,107 @@
+"""The commands that make and describe models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
+
+
+def distill(
+    molecules: Annotated[list[str], Argument(help="SMILES, lists of them (.smi), or structures.")],
+    out: Out,
+    teacher: Annotated[str, Option(help="aimnet2, xtb, or module:function.")] = "aimnet2",
+    start: Annotated[str | None, Option("--from", help="'bundled', or a model file.")] = None,
+    charge: Charge = None,
+    labels: Annotated[int, Option(help="Structures for the teacher to label.")] = 3000,
+    minutes: Annotated[float, Option(help="Minutes of training.")] = 6.0,
+    seed: Annotated[int, Option(help="For the sampling and the order of training.")] = 0,
+    device: Device = "auto",
+) -> None:
+    """Train or fine-tune a model for your molecules. Repeat the command to resume it.
+
+    Example: nnpot distill "CC(=O)Oc1ccccc1C(=O)O" --from bundled --out aspirin-model
+    """
+    from nnpot.analysis.library import read_molecules
+    from nnpot.cli.display import progress_bar
+    from nnpot.models.storage import load
+    from nnpot.training import distill as job
+    from nnpot.training.teacher import find_teacher
+
+    budget = job.Budget(labels=labels, minutes=minutes, seed=seed)
+    base = None if start is None else load(None if start == "bundled" else start)
+    source = find_teacher(teacher)
+    with progress_bar() as progress:
+        structures = read_molecules(molecules, charge=charge, progress=progress)
+        job.distill(
+            structures, source, out, start=base, budget=budget, device=device, progress=progress
+        )
+    info(out / job.MODEL_FILE)
+    typer.echo(f"\nThe model is {out / job.MODEL_FILE}")
+
+
+def refit(
+    labels: Annotated[Path, Argument(help="The folder of labels that the model was trained on.")],
+    out: Annotated[Path, Option(help="The new model file.")],
+    model: ModelFile = None,
+    rings: Annotated[Path | None, Option(help="Reference ring indices (.jsonl).")] = None,
+    proton_affinities: Annotated[Path | None, Option(help="Measured values (.csv).")] = None,
+    n_ring_structures: Annotated[int, Option(min=20, help="How many GFN2-xTB labels.")] = 6000,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a model's uncertainty, ring read-out and probe calibrations again.
+
+    Example: nnpot refit labels --model trained.safetensors --out ready.safetensors
+    """
+    from nnpot.cli.display import progress_bar
+    from nnpot.report.folder import check_folder
+    from nnpot.training.dataset import Dataset
+    from nnpot.training.refit import refit as refit_model
+
+    check_folder(out.parent, overwrite=overwrite, names=(out.name,))
+    with progress_bar() as progress:
+        fitted = refit_model(
+            model,
+            Dataset.load(labels),
+            rings=rings,
+            proton_affinities=proton_affinities,
+            n_ring_structures=n_ring_structures,
+            device=device,
+            progress=progress,
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    fitted.save(out)
+    info(out)
+
+
+def info(model: ModelFile = None) -> None:
+    """Describe a model, and what this machine can run it on."""
+    from importlib.metadata import version
+    from importlib.util import find_spec
+
+    from nnpot.runtime.engine import Engine
+    from nnpot.runtime.programs import cache_folder, find_compiler
+
+    engine = Engine(model)
+    found, shape = engine.model, engine.network.shape
+    lines = {
+        "nnpot": f"{version('nnpot')}, torch {version('torch')}",
+        "model": found.description,
+        "level of theory": found.level_of_theory,
+        "elements": " ".join(found.symbols),
+        "total charge": "{:+d} to {:+d}, closed shells".format(*found.charge_range),
+        "cutoff": f"{shape.cutoff:g} Å; {shape.long_cutoff:g} Å for Coulomb and dispersion",
+        **{
+            f"{name} error": f"{c.error:.2g} {c.unit} RMS on {c.n_cases} of {c.reference}"
+            for name, c in found.calibrations.items()
+        },
+        "device": engine.device,
+        "compiler": find_compiler() or "none; install g++ to run several times faster",
+        "compiled code": f"{'ready' if engine.compiled else 'not built yet'}, in {cache_folder()}",
+        "OpenMM bridges": "torch, python" if find_spec("openmmtorch") else "python",
+    }
+    for name, value in lines.items():
+        typer.echo(f"{name:<17}{value}")
