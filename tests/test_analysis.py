@@ -20,7 +20,7 @@ from nnpot.analysis.source import open_source
 from nnpot.analysis.statistics import sampling_error
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
-from samples import assert_close, molecule
+from samples import assert_close, exact, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -171,6 +171,23 @@ def test_frames_that_the_model_does_not_know_are_flagged(frames):
     result = nnpot.analyze([frames[0], strange], probes=[])
     assert result.frames.unfamiliar.tolist() == [False, True]
     assert re.search("1 of 2 frames lie outside .* atom [01] in frame 1", " ".join(result.notes))
+
+
+def test_an_attached_calculator_lends_its_model(untrained):
+    atoms = exact(molecule("O"), replace(untrained, level_of_theory="mine"))
+    assert nnpot.analyze([atoms], probes=[]).level_of_theory == "mine"
+
+
+def test_a_host_that_is_not_stable_in_vacuum_is_reported():
+    """A proton leaves ammonium for a hydroxide beside it with no barrier."""
+    ammonium = molecule("[NH4+]", 0)
+    axis = ammonium.get_distance(0, 1, vector=True) / ammonium.get_distance(0, 1)
+    oxygen = ammonium.positions[0] + 2.6 * axis
+    pair = ammonium + Atoms(
+        "OH", [oxygen, oxygen + 0.96 * ammonium.get_distance(2, 0, vector=True)]
+    )
+    notes = nnpot.analyze(Atoms(pair.numbers, pair.positions), probes=["proton"]).notes
+    assert "not stable in vacuum" in " ".join(notes)
 
 
 def test_an_unknown_probe():

@@ -5,8 +5,9 @@ import pytest
 from ase import Atoms
 
 from nnpot import InputError
+from nnpot.chemistry.charge import infer_charge
 from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.lewis import infer_charge, lewis_structure
+from nnpot.chemistry.lewis import lewis_structure
 from nnpot.chemistry.smiles import parse_smiles
 from samples import ASPIRIN, molecule
 
@@ -28,13 +29,27 @@ def test_bonds_and_charge_are_recovered_from_the_geometry(smiles):
         frozenset((b.GetBeginAtomIdx(), b.GetEndAtomIdx())) for b in parse_smiles(smiles).GetBonds()
     }
     assert set(map(frozenset, graph.bonds.tolist())) == written
-    assert infer_charge(graph) == atoms.info["charge"]
+    assert infer_charge(graph, frames=molecule(smiles, 0).positions[None]) == atoms.info["charge"]
 
 
 @pytest.mark.parametrize("smiles", ["[cH-]1cccc1", "[cH+]1cccccc1", "[CH2+]c1ccccc1"])
 def test_a_carbon_ion_of_either_sign_is_not_guessed(smiles):
     with pytest.raises(InputError, match="unclear"):
         infer_charge(Graph.from_atoms(molecule(smiles)))
+
+
+@pytest.mark.parametrize(
+    "smiles",
+    ["C[n+]1ccc(cc1)-c1cc[n+](C)cc1", "[O-]c1ccc([O-])cc1", "c1c[nH+]cc[nH+]1", "CN1C=CN(C)[C]1"],
+)
+def test_a_geometry_that_contradicts_the_likeliest_charge_is_not_overruled(smiles):
+    atoms = molecule(smiles, 0)
+    with pytest.raises(InputError, match="unclear"):
+        infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None])
+
+
+def test_written_hydrogens_do_not_shift_the_heavy_atoms():
+    assert molecule("[H]OC([H])=O").numbers.tolist() == [8, 6, 8, 1, 1]
 
 
 def test_a_lewis_structure_at_a_given_charge():

@@ -83,6 +83,15 @@ def test_a_run_that_blows_up_spares_the_earlier_results(nnpot, tmp_path):
     assert all(path.read_bytes() == contents for path, contents in before.items())
 
 
+def test_a_failed_run_does_not_block_the_next_and_no_run_replaces_its_input(nnpot, tmp_path):
+    assert nnpot("run", "O", "--out", "O", "--timestep", 4)[0] == 1
+    assert nnpot("run", "O", "--out", "O", "--time", 0.1)[0] == 0
+    assert (tmp_path / "O/unfinished1.extxyz").exists()
+    status, _, message = nnpot("run", "O/trajectory.extxyz", "--out", "O", "--overwrite")
+    assert (status, "its own input" in message) == (2, True)
+    assert "is not what was analysed" in nnpot("analyze", "N", "--out", "O", "--overwrite")[1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -202,6 +202,16 @@ def test_bad_requests_are_refused_at_set_up(smiles, options, message):
         create_force(topology_of(molecule(smiles)), **options)
 
 
+def test_formal_charges_count_and_a_placeholder_box_does_not():
+    paraquat = molecule("C[n+]1ccc(cc1)-c1cc[n+](C)cc1")
+    topology = topology_of(paraquat)
+    topology.setUnitCellDimensions((0.1, 0.1, 0.1))
+    for atom in topology.atoms():
+        atom.formalCharge = 1 if atom.name == "N" else None
+    context = context_of(create_system(topology, bridge="python"))
+    assert_close(in_ev(context, paraquat.positions)[1], exact(paraquat).get_forces(), 1e-4)
+
+
 def test_a_broken_plugin_gives_advice(tmp_path, monkeypatch, caplog):
     """Pitfall 35."""
     (tmp_path / "openmmtorch.py").write_text("raise ImportError('libtorch.so: undefined symbol')")
@@ -248,6 +258,11 @@ def test_a_mixed_system_swaps_only_the_inner_energy(bridge, classical_water):
     expected[3:6] = exact(Atoms("OHH", positions[3:6])).get_forces()
     expected[3:6] -= in_ev(context_of(inner), positions[3:6])[1]
     assert_close(change, expected, 1e-4)
+
+
+def test_a_charge_that_the_force_field_contradicts(classical_water):
+    with pytest.raises(InputError, match=r"classical charges is \+0"):
+        create_mixed_system(*classical_water[:2], [0, 1, 2], charge=2)
 
 
 def test_choosing_no_atom_or_every_atom(classical_water):

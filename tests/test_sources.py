@@ -12,7 +12,7 @@ import nnpot
 from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.smiles import parse_smiles
-from samples import assert_close, molecule
+from samples import assert_close, molecule, water_cell
 
 SMILES = "[O-]c1ccc(Cl)cc1"
 
@@ -72,6 +72,9 @@ def test_ase_formats(frames, expected, tmp_path, name):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text + "\n\n",
         lambda text: text.rstrip(),
+        lambda text: text.replace("frame", "Charge -1 multiplicity: 1"),
+        lambda text: text.replace("frame", "an ion with a charge"),
+        lambda text: text.replace("Cl", "Cl1").replace("C ", "C12 "),
         lambda text: text.replace("Cl", "CL").replace("O ", "o "),
         lambda text: text.replace("Cl", "17").replace("C ", "6 ").replace("O ", "8 "),
         lambda text: text.replace("frame", 'Phénolate "made by hand'),
@@ -84,6 +87,34 @@ def test_xyz_files_as_people_save_them(frames, expected, tmp_path, change):
     result = analyzed(tmp_path / "b.xyz")
     assert len(result.frames) == 3
     assert_same(result, expected, 1e-4)
+
+
+def test_stated_charges_are_read_from_pdb_and_gaussian_files(tmp_path):
+    paraquat = molecule("C[n+]1ccc(cc1)-c1cc[n+](C)cc1")
+    trajectory = as_mdtraj([paraquat])
+    for index in (1, 10):
+        trajectory.topology.atom(index).formal_charge = 1
+    trajectory.save(tmp_path / "a.pdb")
+    ase.io.write(tmp_path / "a.gjf", paraquat, charge=2, mult=1)
+    for name in ("a.pdb", "a.gjf"):
+        assert analyzed(tmp_path / name).structure.info["charge"] == 2
+    ase.io.write(tmp_path / "a.gjf", paraquat, charge=2, mult=3)
+    with pytest.raises(nnpot.InputError, match="closed shells"):
+        analyzed(tmp_path / "a.gjf")
+
+
+@pytest.mark.parametrize("ending", ["rst7", "ncrst", "cif", "gro"])
+def test_single_frames(frames, tmp_path, ending):
+    trajectory = as_mdtraj(frames[:1], 30 * np.eye(3))
+    trajectory.save(str(tmp_path / f"a.{ending}"))
+    top = None if ending == "cif" else trajectory.topology
+    assert_same(analyzed(tmp_path / f"a.{ending}", top=top), analyzed(frames[0]), 0.05)
+
+
+def test_one_odd_first_frame_does_not_set_the_bonds(frames):
+    odd = frames[0].copy()
+    odd.set_distance(2, 8, 1.7, fix=0)
+    assert analyzed([odd, *frames]).frames.index.tolist() == [1, 2, 3]
 
 
 def test_sdf_with_hydrogens_without_them_and_as_a_drawing(frames, tmp_path):
@@ -149,7 +180,10 @@ def with_a_nan():
         ("CO", {"select": "index 0"}, "cuts the bond"),
         ("CO", {"select": "resname LIG"}, "selects no atoms.*MOL"),
         ("CO", {"select": "the ligand ("}, "not a selection"),
+        ("CO", {"select": "name =~ '['"}, "not a selection"),
         ([], {}, "no atoms"),
+        (parse_smiles("O"), {}, "A Mol is no input"),
+        ([water_cell(), Atoms(water_cell().numbers, water_cell().positions)], {}, "has none"),
         ([molecule("O"), molecule("S")], {}, "Frame 1 has other atoms"),
         (with_a_nan(), {}, "frame 1, atom 1"),
         (without_hydrogens("c1ccccc1"), {}, "hydrogens are missing"),

@@ -15,26 +15,38 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 
-from nnpot.analysis.text_formats import read_molfile, read_xyz
-from nnpot.chemistry.electrons import stated_charge, stated_state
+from nnpot.analysis.text_formats import read_gaussian_input, read_molfile, read_xyz
+from nnpot.chemistry.electrons import check_singlet, stated_charge
+from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError
 from nnpot.units import ANGSTROM_PER_NM
 
 CHUNK = 100
 """Frames that are read at once."""
-WITH_TOPOLOGY = (".pdb", ".pdb.gz", ".gro", ".h5", ".lh5", ".mol2", ".pdbx", ".arc", ".gsd")
+WITH_TOPOLOGY = (".pdb", ".pdb.gz", ".gro", ".h5", ".lh5", ".mol2", ".cif", ".pdbx", ".arc", ".gsd")
+RESTARTS = (".ncrst", ".inpcrd", ".rst7", ".restrt")
 WITHOUT_TOPOLOGY = (
-    *(".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".ncrst", ".dtr", ".lammpstrj"),
-    *(".mdcrd", ".crd", ".inpcrd", ".rst7", ".restrt"),
+    *(".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".dtr", ".lammpstrj", ".mdcrd", ".crd"),
+    *RESTARTS,
 )
 MOLFILES = (".sdf", ".sd", ".mol")
 
 
 class Chunk(NamedTuple):
-    """Consecutive frames: `positions` [frames, atoms, 3] and `cells` [frames, 3, 3], in Å."""
+    """Consecutive frames: `positions` [frames, atoms, 3] and `cells` [frames, 3, 3].
+
+    They stay in the file's precision and `unit` of Å, as most atoms of a box are never looked at.
+    """
 
     positions: np.ndarray
     cells: np.ndarray
+    unit: float = 1.0
+
+    def of(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These atoms' positions, and the cells, in Å."""
+        return self.unit * self.positions[:, atoms].astype(float), self.unit * self.cells.astype(
+            float
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +57,8 @@ class Stream:
     ----------
     charge
         The total charge, if the input states it.
+    formal : [atoms]
+        Formal charges, in formats that can hold them.
     topology
         Names and residues, if the input has them.
     notes
@@ -54,6 +68,7 @@ class Stream:
     first: Atoms
     chunks: Iterator[Chunk]
     charge: int | None = None
+    formal: np.ndarray | None = None
     topology: mdtraj.Topology | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -69,7 +84,8 @@ def from_atoms(structures: Iterable[Atoms]) -> Stream:
     def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for index, atoms in enumerate(chain([reference], remaining)):
             same = np.array_equal(atoms.numbers, reference.numbers)
-            if not same or stated_state(atoms) != (charge or 0):
+            check_singlet(atoms)
+            if not same or stated_charge(atoms) not in (None, charge or 0):
                 raise InputError(
                     f"Frame {index} has other atoms or another charge than frame 0, so this is not "
                     "one trajectory. Analyse each molecule by itself."
@@ -79,7 +95,8 @@ def from_atoms(structures: Iterable[Atoms]) -> Stream:
     def chunks() -> Iterator[Chunk]:
         rows = frames()
         while group := list(islice(rows, CHUNK)):
-            yield Chunk(*map(np.array, zip(*group, strict=True)))
+            positions, cells = map(np.array, zip(*group, strict=True))
+            yield Chunk(positions, cells)
 
     return Stream(reference, chunks(), charge)
 
@@ -89,8 +106,8 @@ def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
 
     def converted(piece: mdtraj.Trajectory) -> Chunk:
         cells = piece.unitcell_vectors
-        arrays = (piece.xyz, np.zeros((len(piece), 3, 3)) if cells is None else cells)
-        return Chunk(*(ANGSTROM_PER_NM * array.astype(float) for array in arrays))
+        cells = np.zeros((len(piece), 3, 3)) if cells is None else cells
+        return Chunk(piece.xyz, cells, ANGSTROM_PER_NM)
 
     remaining = iter(pieces)
     piece = next(remaining, None)
@@ -98,10 +115,17 @@ def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
         raise InputError("The trajectory has no frames, atoms or topology. Check the file.")
     numbers = [atom.element.atomic_number if atom.element else 0 for atom in piece.topology.atoms]
     chunk = converted(piece)
-    cell = chunk.cells[0]
-    # Files with no box often hold a cube of 1 Å in its place.
-    first = Atoms(numbers, chunk.positions[0], cell=cell, pbc=abs(np.linalg.det(cell)) > 1.001)
-    return Stream(first, chain([chunk], map(converted, remaining)), None, piece.topology)
+    positions, cell = (
+        chunk.unit * array[0].astype(float) for array in (chunk.positions, chunk.cells)
+    )
+    notes = []
+    if not np.isfinite(cell).all():
+        cell = np.zeros((3, 3))
+        notes.append("The file's box could not be read, so split molecules cannot be joined.")
+    first = Atoms(numbers, positions, cell=cell, pbc=is_real_box(cell))
+    formal = np.array([int(atom.formal_charge or 0) for atom in piece.topology.atoms])
+    chunks = chain([chunk], map(converted, remaining))
+    return Stream(first, chunks, formal=formal, topology=piece.topology, notes=notes)
 
 
 def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) -> Stream:
@@ -111,15 +135,17 @@ def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) 
         raise InputError(f"There is no topology file {top}. Check the path.")
     if name.endswith(WITHOUT_TOPOLOGY) and top is None:
         raise InputError(f"{path} does not name its atoms. Give a topology (top= or --top).")
-    if name.endswith(WITH_TOPOLOGY + WITHOUT_TOPOLOGY):
+    if top is not None or name.endswith(WITH_TOPOLOGY):
         options = {} if top is None else {"top": top if hasattr(top, "atoms") else os.fspath(top)}
+        if name.endswith((*RESTARTS, ".cif", ".pdbx")):
+            return from_mdtraj(_guarded(path, lambda: [mdtraj.load(str(path), **options)]))
         return from_mdtraj(_guarded(path, lambda: mdtraj.iterload(str(path), CHUNK, **options)))
-    if top is not None:
-        raise InputError(f"{path} names its own atoms. Leave the topology out.")
     if name.endswith(MOLFILES):
         notes: list[str] = []
         stream = from_atoms(_guarded(path, lambda: read_molfile(path, notes)))
         return Stream(stream.first, stream.chunks, stream.charge, notes=notes)
+    if name.endswith((".gjf", ".com")):
+        return from_atoms(_guarded(path, lambda: [read_gaussian_input(path)]))
     if name.endswith((".xyz", ".extxyz")):
         return from_atoms(_guarded(path, lambda: read_xyz(path)))
     return from_atoms(_guarded(path, lambda: ase.io.iread(path, do_not_split_by_at_sign=True)))

@@ -12,6 +12,7 @@ import torch
 from ase.data import chemical_symbols
 
 from nnpot.analysis import protons
+from nnpot.analysis.relevance import attached_model
 from nnpot.analysis.results import RING_COLUMNS, SITE_COLUMNS, Analysis
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scan, scan
@@ -57,9 +58,11 @@ def analyze(
         Their total charge. The default is what the input states, or else what its bonds imply.
     probes
         Among ``"proton"`` and ``"charge"``. The default is both, and ``[]`` gives rings only.
+    model
+        The default is that of the nnpot calculator on the atoms, or else the bundled one.
     """
     names = probe_names(probes)
-    engine = Engine(model, device=device)
+    engine = Engine(model or attached_model(source), device=device)
     subject = open_source(source, engine.model, top=top, select=select, charge=charge)
     if subject.built:
         subject = relaxed(engine, subject)
@@ -179,6 +182,11 @@ def _proton_series(
         notes.append(f"The proton probe was skipped: {obstacle}.")
         return None
     found = protons.probe_frames(engine, subject, scanned.kept, partial(progress, "Protons"))
+    if not found.host_is_stable:
+        notes.append(
+            "This form of the molecule is not stable in vacuum, as is usual for zwitterions. The "
+            "proton affinities are for it with its bonds held, so trust only their order."
+        )
     if found.n_screened_out:
         notes.append(
             f"{found.n_screened_out} proton sites were too weak in a rigid screen to list."

@@ -38,6 +38,8 @@ class ProtonScan:
         The commonest flag of each site's adducts; see `nnpot.dynamics.adducts.Adduct`.
     n_screened_out
         Sites that bound too weakly in the rigid screen to be relaxed.
+    host_is_stable
+        Whether the molecule itself keeps its bonds in vacuum.
     """
 
     frames: list[int]
@@ -45,6 +47,7 @@ class ProtonScan:
     binding: np.ndarray
     flags: list[str]
     n_screened_out: int
+    host_is_stable: bool
 
 
 def obstacle(engine: Engine, subject: Subject) -> str | None:
@@ -91,4 +94,5 @@ def probe_frames(
         binding=np.array([[adduct.binding for adduct in row] for row in adducts]),
         flags=[Counter(a.flag for a in column).most_common(1)[0][0] for column in columns],
         n_screened_out=len(classes) - len(leading),
+        host_is_stable=not any(host.flag in ("held", "rearranged") for host in hosts),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from ase import Atoms
 
+from nnpot.models.model import Model
 from nnpot.models.rules import Relevance
 from nnpot.models.storage import ModelLike
 from nnpot.runtime.batch import Batch
@@ -68,16 +69,20 @@ def explain(
 
     Without `model` it is that of the attached nnpot calculator, or else the bundled one.
     """
-    attached = getattr(atoms.calc, "engine", None)
-    if model is None and isinstance(attached, Engine):
-        model = attached.model
     # In float32 the rounding of thousands of atoms would add up to a visible remainder.
-    engine = Engine(model, device=device, dtype="float64", compile="never")
+    engine = Engine(model or attached_model(atoms), device=device, dtype="float64", compile="never")
     result = propagate(engine, Batch.from_atoms([atoms]))
     energy, relevance = float(result.energies.sum()), result.parts.sum(axis=1)
     elements, total_charge, pair_terms = result.parts.T
     remainder = energy - float(relevance.sum())
     return Explanation(energy, relevance, elements, total_charge, pair_terms, remainder)
+
+
+def attached_model(source: object) -> Model | None:
+    """The model of the nnpot calculator on some atoms, or on the first of a list of them."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    engine = getattr(getattr(first, "calc", None), "engine", None)
+    return engine.model if isinstance(engine, Engine) else None
 
 
 @torch.inference_mode(False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -17,10 +17,10 @@ from ase.data import chemical_symbols
 from rdkit import Chem
 
 from nnpot.analysis import formats
+from nnpot.chemistry.charge import infer_charge
 from nnpot.chemistry.completeness import check_complete
 from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.lewis import infer_charge
 from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot.chemistry.whole import Unwrapper
 from nnpot.errors import InputError
@@ -87,20 +87,21 @@ def open_source(
     charge: int | None = None,
 ) -> Subject:
     """Read the first frame, and check that `model`, if there is one, can describe it."""
-    built = isinstance(source, str) and not (os.path.exists(source) or FILE_ENDING.search(source))
+    built = isinstance(source, str) and not (os.path.isfile(source) or FILE_ENDING.search(source))
     name, stream = (str(source), _build(str(source), model)) if built else _open(source, top)
     first, notes = stream.first, list(stream.notes)
     real = _real_atoms(stream)
     if select is None:
         _check_size(len(real))
-    everything = Graph.from_atoms(first[real])
+    head = next(stream.chunks)
+    everything = _typical_graph(first[real], head, real)
     chosen = np.arange(len(real)) if select is None else _select(select, stream, real, everything)
     indices, graph = real[chosen], everything.subset(chosen)
     if model is not None:
         check_elements(model, graph.numbers, indices)
 
     unwrap = Unwrapper(graph)
-    chunks = (unwrap(c.positions[:, indices], c.cells, first.pbc) for c in stream.chunks)
+    chunks = (unwrap(*c.of(indices), first.pbc) for c in chain([head], stream.chunks))
     opening = next(chunks)
     alone = Batch.from_atoms([Atoms(graph.numbers, opening[0])])
     check_contacts(alone, batch_pairs(alone, alone.positions, 1.0), indices)
@@ -112,7 +113,8 @@ def open_source(
     stated = stream.charge if len(chosen) == len(real) else None
     total = agreed_charge({"the input's own": stated, "the one given": charge})
     if total is None:
-        total = infer_charge(graph, indices)
+        formal = None if stream.formal is None else stream.formal[indices]
+        total = infer_charge(graph, indices, formal=formal, frames=opening)
         notes.append(f"The total charge, {total:+d}, was inferred from the bonds.")
     if model is not None:
         check_composition(model, graph.numbers, total)
@@ -141,9 +143,29 @@ def _open(source: Source, top: Top) -> tuple[str, formats.Stream]:
         starts = range(0, len(source), formats.CHUNK)
         pieces = (source.slice(slice(k, k + formats.CHUNK), copy=False) for k in starts)
         stream = formats.from_mdtraj(pieces)
-    else:
+    elif isinstance(source, Iterable):
         stream = formats.from_atoms([source] if isinstance(source, Atoms) else source)
+    else:
+        raise InputError(f"A {type(source).__name__} is no input. Give SMILES, a file or Atoms.")
     return stream.first.get_chemical_formula(), stream
+
+
+def _typical_graph(first: Atoms, head: formats.Chunk, real: np.ndarray) -> Graph:
+    """The first frame's bonds, unless two later frames agree on others."""
+    graphs = [Graph.from_atoms(first)]
+    if len(head.positions) > 2:
+        for frame in (len(head.positions) // 2, -1):
+            positions, cell = formats.Chunk(
+                head.positions[[frame]], head.cells[[frame]], head.unit
+            ).of(real)
+            if not np.isfinite(positions).all() or (first.pbc.any() and not cell.any()):
+                return graphs[0]
+            graphs.append(
+                Graph.from_atoms(Atoms(first.numbers, positions[0], cell=cell[0], pbc=first.pbc))
+            )
+        if np.array_equal(graphs[1].bonds, graphs[2].bonds):
+            return graphs[1]
+    return graphs[0]
 
 
 def _real_atoms(stream: formats.Stream) -> np.ndarray:
@@ -164,7 +186,7 @@ def _select(select: str, stream: formats.Stream, real: np.ndarray, graph: Graph)
     topology = stream.topology or formats.plain_topology(graph.numbers, graph.fragments)
     try:
         chosen = np.flatnonzero(np.isin(real, topology.select(select)))
-    except (ValueError, TypeError, SyntaxError, NameError, AttributeError):
+    except (ValueError, TypeError, SyntaxError, NameError, AttributeError, re.error):
         raise InputError(
             f"{select!r} is not a selection. Use mdtraj's syntax, such as 'resname LIG'."
         ) from None

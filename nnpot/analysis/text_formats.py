@@ -12,12 +12,14 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 from ase.io.extxyz import read_extxyz
+from ase.io.gaussian import read_gaussian_in
 from rdkit import Chem, rdBase
 
 from nnpot.chemistry.smiles import embed
 
-ATOMIC_NUMBER = re.compile(r"^\s*(\d+)(?=\s)")
-KEY = re.compile(r"(?<!\S)(charge|mult|spin)(?=\s*=)", re.IGNORECASE)
+ELEMENT = re.compile(r"^\s*(?:(\d+)|([A-Za-z]{1,2})\d+)(?=\s)")
+"""An atomic number, or a numbered label such as C1."""
+STATED = re.compile(r"\b(charge|mult|multiplicity|spin)\b[\s:=\"]*([-+]?\d[\d.]*)", re.IGNORECASE)
 
 
 def read_xyz(path: Path) -> Iterator[Atoms]:
@@ -27,10 +29,22 @@ def read_xyz(path: Path) -> Iterator[Atoms]:
             comment, *rows = islice(file, int(count) + 1)
             if len(rows) < int(count):
                 raise ValueError(f"its last frame has {len(rows)} of {int(count)} atoms")
+            stated = {key.lower(): float(value) for key, value in STATED.findall(comment)}
             if "Properties=" not in comment:
-                rows = [ATOMIC_NUMBER.sub(lambda m: chemical_symbols[int(m[1])], r) for r in rows]
-            comment = KEY.sub(lambda key: key[1].lower(), comment)
-            yield next(read_extxyz(io.StringIO("".join([count, comment, *rows])), 0))
+                rows = [ELEMENT.sub(lambda m: m[2] or chemical_symbols[int(m[1])], r) for r in rows]
+                # In free text ASE would read every word, "charge" too, as a key that is true.
+                comment = comment if "Lattice=" in comment else "\n"
+            atoms = next(read_extxyz(io.StringIO("".join([count, comment, *rows])), 0))
+            atoms.info.update(stated)
+            yield atoms
+
+
+def read_gaussian_input(path: Path) -> Atoms:
+    """With the charge and multiplicity, which ASE gives only to a calculator."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        atoms = read_gaussian_in(file, attach_calculator=True)
+    atoms.info.update({key: atoms.calc.parameters.get(key) for key in ("charge", "mult")})
+    return atoms
 
 
 def read_molfile(path: Path, notes: list[str]) -> Iterator[Atoms]:

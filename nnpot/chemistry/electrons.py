@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from ase import Atoms
 
 from nnpot.errors import InputError
@@ -25,13 +26,18 @@ def stated_charge(atoms: Atoms) -> int | None:
 
 def stated_state(atoms: Atoms) -> int:
     """The total charge, neutral by default as in ASE, of a structure that must be a singlet."""
+    check_singlet(atoms)
+    return stated_charge(atoms) or 0
+
+
+def check_singlet(atoms: Atoms) -> None:
+    """Refuse a structure that asks for unpaired electrons."""
     unpaired = "initial_magmoms" in atoms.arrays and atoms.arrays["initial_magmoms"].any()
     if unpaired or any(atoms.info.get(key) not in (None, 0, 1) for key in SPIN_KEYS):
         raise InputError(
             "The structure asks for unpaired electrons, by its magnetic moments or its spin, and "
             "nnpot models know only closed shells. Remove that setting if a singlet is meant."
         )
-    return stated_charge(atoms) or 0
 
 
 def agreed_charge(sources: dict[str, Any]) -> int | None:
@@ -46,7 +52,10 @@ def agreed_charge(sources: dict[str, Any]) -> int | None:
 def _whole(value: Any, name: str) -> int:
     """`value` as an integer, allowing for the rounding of partial charges in files."""
     try:
-        if abs(float(value) - round(float(value))) < 0.05:
+        if (
+            not isinstance(value, bool | np.bool_)
+            and abs(float(value) - round(float(value))) < 0.05
+        ):
             return round(float(value))
     except (TypeError, ValueError, OverflowError):
         pass

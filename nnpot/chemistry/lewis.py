@@ -9,16 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from ase.data import chemical_symbols
 from scipy import optimize, sparse
 
 from nnpot.chemistry.graph import Graph
-from nnpot.errors import InputError
 
 _HALOGEN = ((1, 0, 0.0), (0, -1, 1.0), (2, 1, 3.0), (3, 0, 0.5), (5, 0, 0.5), (7, 0, 0.5))
 STATES = {
     1: ((1, 0, 0.0),),
-    6: ((4, 0, 0.0), (3, -1, 3.0), (3, 1, 3.0)),
+    6: ((4, 0, 0.0), (3, -1, 3.0), (3, 1, 3.0), (2, 0, 2.5)),
     7: ((3, 0, 0.0), (4, 1, 1.0), (2, -1, 1.5)),
     8: ((2, 0, 0.0), (1, -1, 1.0), (3, 1, 1.5)),
     9: _HALOGEN[:2],
@@ -28,14 +26,13 @@ STATES = {
     35: _HALOGEN,
     53: _HALOGEN,
 }
-"""By element: each usual valence, with its formal charge and what it costs."""
+"""By element: each valence, its formal charge and what it costs. Carbon's 2 is a carbene."""
 NET_CHARGE_COST = 0.6
 """For each unit, so that of two forms with as many formal charges the neutral one wins."""
 HYPERVALENT_PI_COST = 3.0
 """For a multiple bond between P, S or a halogen and carbon: thiophene has no sulfur(IV)."""
 UNSATURATED_CATION_COST = 3.0
 """For a carbocation with under three neighbours, or N⁺ with two in a ring, which must be linear."""
-CLEAR_MARGIN = 0.75
 TIME_LIMIT = 20.0
 """Seconds for one molecule."""
 
@@ -65,7 +62,7 @@ def lewis_structure(graph: Graph, lowest: float = -np.inf, highest: float = np.i
         (atom, valence - degrees[atom], charge, cost)
         for atom, number in enumerate(graph.numbers.tolist())
         for valence, charge, cost in STATES.get(number, ())
-        if valence >= degrees[atom]
+        if valence >= degrees[atom] and (number != 6 or valence > 2 or degrees[atom] == 2)
     ]
     if len({state[0] for state in states}) < n_atoms:
         return None
@@ -99,37 +96,3 @@ def lewis_structure(graph: Graph, lowest: float = -np.inf, highest: float = np.i
         return None
     chosen, extra = np.split(solution.x[:-2].round(), [len(states)])
     return Lewis(1 + extra.astype(int), (owned @ (chosen * charge)).astype(int), solution.fun)
-
-
-def infer_charge(graph: Graph, indices: np.ndarray | None = None) -> int:
-    """The total charge that the bonds imply. `indices` name the atoms in error messages."""
-    known: dict[bytes, int | None] = {}
-    total = 0
-    for fragment, molecule in zip(graph.fragments, graph.molecules(), strict=True):
-        key = molecule.numbers.tobytes() + molecule.bonds.tobytes()
-        if key not in known:
-            known[key] = _clear_charge(molecule)
-        if (charge := known[key]) is None:
-            atom = fragment[0] if indices is None else indices[fragment[0]]
-            raise InputError(
-                f"The charge of the molecule that holds atom {atom} "
-                f"({chemical_symbols[molecule.numbers[0]]}) is unclear from its bonds. Check that "
-                "it has all its hydrogens and bonds, and give the total (charge= or --charge)."
-            )
-        total += charge
-    return total
-
-
-def _clear_charge(molecule: Graph) -> int | None:
-    best = lewis_structure(molecule)
-    if best is None:
-        return None
-    charge = int(best.charges.sum())
-    if best.charges.any():
-        rivals = (
-            lewis_structure(molecule, highest=charge - 1),
-            lewis_structure(molecule, charge + 1),
-        )
-        if any(rival and rival.cost < best.cost + CLEAR_MARGIN for rival in rivals):
-            return None
-    return charge

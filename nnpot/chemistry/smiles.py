@@ -14,7 +14,7 @@ FRAGMENT_GAP = 3.0
 
 
 def parse_smiles(smiles: str) -> Chem.Mol:
-    """Parse a SMILES string and append its hydrogens after the atoms that it writes."""
+    """The heavy atoms in the order written, and then the hydrogens."""
     options = Chem.SmilesParserParams()
     options.removeHs = False
     options.sanitize = False
@@ -35,7 +35,9 @@ def parse_smiles(smiles: str) -> Chem.Mol:
                 "Check its charges and hydrogens (a pyrrole nitrogen is written [nH])."
             ) from None
     Chem.AssignStereochemistry(molecule, cleanIt=True, force=True)
-    return Chem.AddHs(molecule)
+    whole = Chem.AddHs(molecule)
+    is_hydrogen = [atom.GetAtomicNum() == 1 for atom in whole.GetAtoms()]
+    return Chem.RenumberAtoms(whole, np.argsort(is_hydrogen, kind="stable").tolist())
 
 
 def embed(molecule: Chem.Mol, *, seed: int = 0, attempts: int = 20) -> Atoms:

@@ -10,6 +10,11 @@ from nnpot.chemistry.graph import Graph
 from nnpot.errors import InputError
 
 
+def is_real_box(cell: np.ndarray) -> bool:
+    """Whether `cell` [3, 3], in Å, is more than the cube of 1 Å that files without one hold."""
+    return bool(abs(np.linalg.det(cell)) > 1.001)
+
+
 class Unwrapper:
     """Joins each molecule along its bonds, and brings the others next to the largest."""
 
@@ -26,6 +31,8 @@ class Unwrapper:
         if not pbc.any():
             return positions
         cells = cells if pbc.all() else np.array([complete_cell(cell) for cell in cells])
+        if not all(map(is_real_box, np.nan_to_num(cells))):
+            raise InputError("The first frame has a box, and a later one has none. Check the file.")
         # A bond is so much shorter than a cell that rounding finds its nearest image.
         scaled = positions @ np.linalg.inv(cells)
         for parent, atom in self._steps:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
+from nnpot.errors import InputError
 
 Probes = Annotated[str, Option(help="Probes to use, separated by commas, or 'none'.")]
 ALL_PROBES = "proton,charge"
@@ -38,11 +39,13 @@ def run(
     settings = Langevin(
         duration_ps=time, temperature_k=temperature, timestep_fs=timestep, seed=seed
     )
-    names, written = _probe_list(probes), (*folder.RESULTS, folder.TRAJECTORY, folder.UNFINISHED)
+    names, written = _probe_list(probes), (*folder.RESULTS, folder.TRAJECTORY)
+    if folder.is_trajectory_of(out, molecule):
+        raise InputError(f"The run would replace its own input, {molecule}. Choose another folder.")
     folder.check_folder(out, overwrite=overwrite, names=written)
     engine = Engine(model, device=device)
     subject = open_source(molecule, engine.model, charge=charge)
-    with progress_bar() as progress, folder.writing_trajectory(out, overwrite=overwrite) as file:
+    with progress_bar() as progress, folder.writing_trajectory(out) as file:
         analysis = run_job(engine, subject, settings, names, file, progress)
         folder.write_folder(analysis, out, overwrite=overwrite)
     show(analysis, out)
@@ -65,12 +68,14 @@ def analyze(
     """
     from nnpot.analysis.pipeline import analyze as analyze_source
     from nnpot.cli.display import progress_bar, show
-    from nnpot.report.folder import check_folder, write_folder
+    from nnpot.report.folder import TRAJECTORY, check_folder, is_trajectory_of, write_folder
 
     check_folder(out, overwrite=overwrite)
     with progress_bar() as progress:
         arguments = (trajectory, top, select, charge, _probe_list(probes))
         analysis = analyze_source(*arguments, model=model, device=device, progress=progress)
+    if (out / TRAJECTORY).exists() and not is_trajectory_of(out, trajectory):
+        analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
     write_folder(analysis, out, overwrite=overwrite)
     show(analysis, out)
 

@@ -10,7 +10,7 @@ from ase import Atoms
 
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.probes import CARBON, Probe
-from nnpot.dynamics.relax import relax
+from nnpot.dynamics.relax import Relaxed, relax
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import CLOSEST
 from nnpot.runtime.engine import Engine
@@ -24,11 +24,15 @@ CARBON_HEAD_START = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Host:
-    """A relaxed molecule, which probes are attached to. `energy` is without references, in eV."""
+    """A relaxed molecule, which probes are attached to.
+
+    `energy` is without references, in eV, and `flag` is as in `Adduct`.
+    """
 
     atoms: Atoms
     graph: Graph
     energy: float
+    flag: str
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,9 @@ class Adduct:
 
 def relax_hosts(engine: Engine, structures: Sequence[Atoms], graphs: Sequence[Graph]) -> list[Host]:
     """Each structure at the nearest minimum that has the bonds of its graph."""
-    batch = Batch.from_atoms(structures)
-    tethers = _tethers(batch, [graph.bonds for graph in graphs])
-    relaxed = relax(engine, batch, fmax=FMAX / 2, max_steps=2 * MAX_STEPS, tethers=tethers)
-    rows = zip(relaxed.batch.to_atoms(), graphs, relaxed.energy.tolist(), strict=True)
+    bonds = [graph.bonds for graph in graphs]
+    relaxed, flags = _relax_intact(engine, Batch.from_atoms(structures), bonds, effort=2)
+    rows = zip(relaxed.batch.to_atoms(), graphs, relaxed.energy.tolist(), flags, strict=True)
     return [Host(*row) for row in rows]
 
 
@@ -94,17 +97,23 @@ def bind(
     """Relax the adduct of each host, site and pose, with no bond allowed to break."""
     batch = Batch.from_atoms([probe.attach(host.atoms, pose) for host, _, pose in placements])
     bonds = [np.r_[host.graph.bonds, [[site, len(host.atoms)]]] for host, site, _ in placements]
-    relaxed = relax(engine, batch, fmax=FMAX, max_steps=MAX_STEPS, tethers=_tethers(batch, bonds))
-    own_energy = engine.model.reference_energies(np.array(probe.numbers)).sum()
-    adducts = []
+    relaxed, flags = _relax_intact(engine, batch, bonds, effort=1)
+    adducts = relaxed.energy + engine.model.reference_energies(np.array(probe.numbers)).sum()
+    rows = zip(placements, adducts.tolist(), flags, strict=True)
+    return [Adduct(site, host.energy - energy, flag) for (host, site, _), energy, flag in rows]
+
+
+def _relax_intact(
+    engine: Engine, batch: Batch, bonds: Sequence[np.ndarray], effort: int
+) -> tuple[Relaxed, list[str]]:
+    """Relax with each structure's bonds tethered, and flag those that end as something else."""
+    tethers = np.concatenate([own + start for own, start in zip(bonds, batch.starts, strict=True)])
+    relaxed = relax(
+        engine, batch, fmax=FMAX / effort, max_steps=MAX_STEPS * effort, tethers=tethers
+    )
+    flags = []
     for row, atoms in enumerate(relaxed.batch.to_atoms()):
-        host, site, _ = placements[row]
         new = {*map(tuple, Graph.from_atoms(atoms).bonds)} - {*map(tuple, np.sort(bonds[row]))}
         flag = "" if relaxed.converged[row] else "unconverged"
-        flag = "held" if relaxed.held[row] else "rearranged" if new else flag
-        adducts.append(Adduct(site, host.energy - relaxed.energy[row] - own_energy, flag))
-    return adducts
-
-
-def _tethers(batch: Batch, bonds: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([own + start for own, start in zip(bonds, batch.starts, strict=True)])
+        flags.append("held" if relaxed.held[row] else "rearranged" if new else flag)
+    return relaxed, flags

@@ -34,8 +34,6 @@ class Probe:
         Distance from the site to the contact point, beyond the site's covalent radius.
     is_site
         Whether an atom of a graph is a candidate site.
-    relaxed
-        Whether the whole adduct is relaxed, or the probe is held rigidly at its placement.
     """
 
     name: str
@@ -44,7 +42,6 @@ class Probe:
     charge: int
     gap: float
     is_site: Callable[[Graph, int], bool]
-    relaxed: bool
 
     def sites(self, graph: Graph) -> list[int]:
         """The candidate atoms."""
@@ -99,10 +96,10 @@ _AMMONIA = ((0.0, 0.0, 0.0), (0.938, 0.0, 0.381), (-0.469, 0.812, 0.381), (-0.46
 PROBES = {
     probe.name: probe
     for probe in (
-        Probe("proton", (1,), ((0.0, 0.0, 0.0),), 1, 0.32, _is_basic, relaxed=True),
-        Probe("electrophile", (1,), ((0.0, 0.0, 0.0),), 1, 0.32, _is_aromatic_ch, relaxed=True),
-        Probe("donor", (1, 9), ((0.0, 0.0, 0.0), (0.0, 0.0, 0.93)), 0, 1.12, _has_lone_pair, False),
-        Probe("acceptor", (7, 1, 1, 1), _AMMONIA, 0, 1.65, _is_polar_hydrogen, relaxed=False),
-        Probe("charge", (), (), 1, 1.3, _has_lone_pair, relaxed=False),
+        Probe("proton", (1,), ((0.0, 0.0, 0.0),), 1, 0.32, _is_basic),
+        Probe("electrophile", (1,), ((0.0, 0.0, 0.0),), 1, 0.32, _is_aromatic_ch),
+        Probe("donor", (1, 9), ((0.0, 0.0, 0.0), (0.0, 0.0, 0.93)), 0, 1.12, _has_lone_pair),
+        Probe("acceptor", (7, 1, 1, 1), _AMMONIA, 0, 1.65, _is_polar_hydrogen),
+        Probe("charge", (), (), 1, 1.3, _has_lone_pair),
     )
 }

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import TextIO
 
@@ -19,7 +20,7 @@ from nnpot.report.tables import rankings
 
 TABLES = ("rings", "sites", "atoms", "frames", "relevance")
 RESULTS = ("report.html", *(f"{table}.csv" for table in TABLES))
-TRAJECTORY, UNFINISHED = "trajectory.extxyz", "trajectory.unfinished.extxyz"
+TRAJECTORY = "trajectory.extxyz"
 
 
 def check_folder(folder: Path, *, overwrite: bool, names: tuple[str, ...] = RESULTS) -> None:
@@ -50,15 +51,27 @@ def write_folder(
 
 
 @contextmanager
-def writing_trajectory(folder: Path, *, overwrite: bool) -> Iterator[TextIO]:
-    """A file that keeps the name `UNFINISHED`, beside any earlier results, until the block ends."""
+def writing_trajectory(folder: Path) -> Iterator[TextIO]:
+    """A new file with "unfinished" in its name, which becomes `TRAJECTORY` if the block succeeds.
+
+    So a run that fails spares the results, and the remains, of those before it.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / UNFINISHED).open("w" if overwrite else "x", encoding="utf-8") as file:
+    paths = (folder / f"unfinished{number}.extxyz" for number in count(1))
+    path = next(path for path in paths if not os.path.lexists(path))
+    with path.open("x", encoding="utf-8") as file:
         try:
             yield file
         except SimulationError as error:
-            raise SimulationError(f"{error} The frames until then are in {file.name}.") from None
-    (folder / UNFINISHED).replace(folder / TRAJECTORY)
+            saved = f" The frames until then are in {path}." if file.tell() else ""
+            raise SimulationError(f"{error}{saved}") from None
+    path.replace(folder / TRAJECTORY)
+
+
+def is_trajectory_of(folder: Path, source: str) -> bool:
+    """Whether `source` is the trajectory that a run left in the folder."""
+    own = folder / TRAJECTORY
+    return os.path.isfile(source) and own.is_file() and own.samefile(source)
 
 
 def render(analysis: Analysis) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -66,7 +67,13 @@ class Dataset:
         paths = sorted(Path(folder).glob("[!.]*.npz"))
         if not paths:
             raise InputError(f"There are no .npz files in {folder}. Give a folder of labels.")
-        return cls._from_arrays([dict(np.load(path)) for path in paths])
+        try:
+            return cls._from_arrays([dict(np.load(path)) for path in paths])
+        except (KeyError, ValueError, EOFError, BadZipFile) as error:
+            raise InputError(
+                f"{folder} holds .npz files that are damaged or not nnpot's labels ({error!r}). "
+                "Give the labels folder of `nnpot distill`."
+            ) from None
 
     @classmethod
     def join(cls, parts: Sequence[Dataset]) -> Dataset:

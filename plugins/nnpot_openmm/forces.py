@@ -17,7 +17,7 @@ from nnpot.models.storage import ModelLike, resolve
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.programs import say_once
 from nnpot_openmm.callback import Callback
-from nnpot_openmm.region import Region, find_region, particle_indices
+from nnpot_openmm.region import Region, find_region, is_periodic, particle_indices
 
 Bridge = Literal["auto", "torch", "python"]
 
@@ -41,7 +41,8 @@ def create_force(
     model
         A model or its path. The default is the bundled model.
     charge
-        The total charge of those atoms. The default is what the topology's bonds imply.
+        The total charge of those atoms. The default is what the topology's formal charges, or else
+        its bonds, imply.
     bridge
         ``"torch"`` for a TorchForce, ``"python"`` for a PythonForce, and ``"auto"`` for the first
         if openmm-torch is installed.
@@ -50,8 +51,7 @@ def create_force(
     """
     model = resolve(model)
     region = find_region(topology, particle_indices(topology, atoms), model, charge)
-    periodic = topology.getPeriodicBoxVectors() is not None
-    return region_force(region, periodic, model, bridge, device, dtype)
+    return region_force(region, is_periodic(topology), model, bridge, device, dtype)
 
 
 def region_force(

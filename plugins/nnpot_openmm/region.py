@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from openmm import app
+from openmm import app, unit
 
+from nnpot.chemistry.charge import infer_charge
 from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.lewis import infer_charge
+from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.runtime.checks import check_composition, check_elements
@@ -78,9 +79,16 @@ def find_region(
     graph = everything.subset(indices)
     total = agreed_charge({"charge": charge})
     if total is None:
-        total = infer_charge(graph, indices)
+        formal = np.array([atoms[index].formalCharge or 0 for index in indices])
+        total = infer_charge(graph, indices, formal=formal)
     check_composition(model, graph.numbers, total)
     return Region(indices, graph, total)
+
+
+def is_periodic(topology: app.Topology) -> bool:
+    """Whether the topology has a box."""
+    box = topology.getPeriodicBoxVectors()
+    return box is not None and is_real_box(np.array(box.value_in_unit(unit.angstrom)))
 
 
 def _name(atom: app.Atom) -> str:

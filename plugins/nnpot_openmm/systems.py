@@ -9,12 +9,13 @@ from xml.etree import ElementTree
 
 import openmm
 import torch
-from openmm import app
+from openmm import app, unit
 
+from nnpot.chemistry.electrons import agreed_charge
 from nnpot.errors import InputError
 from nnpot.models.storage import ModelLike, resolve
 from nnpot_openmm.forces import Bridge, create_force, region_force
-from nnpot_openmm.region import find_region, particle_indices
+from nnpot_openmm.region import find_region, is_periodic, particle_indices
 
 BONDED = (
     *("HarmonicBondForce", "HarmonicAngleForce", "PeriodicTorsionForce", "RBTorsionForce"),
@@ -42,7 +43,7 @@ def create_system(
     system = openmm.System()
     for atom in topology.atoms():
         system.addParticle(atom.element.mass)
-    if topology.getPeriodicBoxVectors() is not None:
+    if is_periodic(topology):
         system.setDefaultPeriodicBoxVectors(*topology.getPeriodicBoxVectors())
     system.addForce(force)
     return system
@@ -62,7 +63,8 @@ def create_mixed_system(
     """A copy of `mm_system` in which the model gives the energy within whole molecules `ml_atoms`.
 
     The embedding is mechanical: those atoms meet the others through their classical charges and
-    Lennard-Jones terms. The options are those of `create_force`.
+    Lennard-Jones terms. The options are those of `create_force`; the default charge is the sum of
+    the classical ones.
     """
     if mm_system.getNumParticles() != topology.getNumAtoms():
         raise InputError(
@@ -77,6 +79,8 @@ def create_mixed_system(
         )
     if not chosen:
         return openmm.XmlSerializer.clone(mm_system)
+    classical = _classical_charge(mm_system, indices.tolist())
+    charge = agreed_charge({"charge": charge, "the sum of its classical charges": classical})
     region = find_region(topology, indices, model, charge)
     # One molecule meets its periodic images classically, as it meets all other molecules.
     periodic = mm_system.usesPeriodicBoundaryConditions()
@@ -98,6 +102,16 @@ def create_mixed_system(
             links.addBond(first, second, 0.1, 0.0)
         system.addForce(links)
     return system
+
+
+def _classical_charge(system: openmm.System, indices: list[int]) -> int | None:
+    """None unless the atoms have charges that add up to a whole number."""
+    for force in system.getForces():
+        if isinstance(force, openmm.NonbondedForce):
+            charges = [force.getParticleParameters(k)[0] / unit.elementary_charge for k in indices]
+            if any(charges) and abs(sum(charges) - round(sum(charges))) < 0.05:
+                return round(sum(charges))
+    return None
 
 
 def _without_bonded_terms(system: openmm.System, chosen: set[int]) -> openmm.System:

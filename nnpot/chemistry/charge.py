@@ -1,0 +1,86 @@
+"""The total charge that a structure's bonds imply."""
+
+from __future__ import annotations
+
+import numpy as np
+from ase.data import chemical_symbols
+
+from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.lewis import Lewis, lewis_structure
+from nnpot.errors import InputError
+
+CLEAR_MARGIN = 0.75
+"""Structures of different charge whose costs are closer than this are equally likely."""
+REDOX_MARGIN = 3.5
+"""Within this, and with no charged carbon, a rival is real too, as quinone's dianion is."""
+CLEAR_LENGTH = 0.03
+"""Å."""
+HALFWAY = {(6, 6): 1.40, (6, 7): 1.34, (6, 8): 1.28, (7, 7): 1.31, (6, 16): 1.70}
+"""Å, between a conjugated single bond and a double one."""
+
+
+def infer_charge(
+    graph: Graph,
+    indices: np.ndarray | None = None,
+    *,
+    formal: np.ndarray | None = None,
+    frames: np.ndarray | None = None,
+) -> int:
+    """Add up the molecules' charges, or raise where one is unclear.
+
+    Parameters
+    ----------
+    indices : [atoms]
+        They name the atoms in the error message.
+    formal : [atoms]
+        Formal charges from a file. A molecule that has any is taken at their word.
+    frames : [frames, atoms, 3], Å
+        Whole molecules. Their bond lengths can show that the likeliest structure is not the one.
+    """
+    known: dict[bytes, int | None] = {}
+    total = 0
+    for fragment, molecule in zip(graph.fragments, graph.molecules(), strict=True):
+        if formal is not None and formal[fragment].any():
+            total += int(formal[fragment].sum())
+            continue
+        key = molecule.numbers.tobytes() + molecule.bonds.tobytes()
+        if key not in known:
+            known[key] = _clear_charge(molecule, None if frames is None else frames[:, fragment])
+        if (charge := known[key]) is None:
+            atom = fragment[0] if indices is None else indices[fragment[0]]
+            raise InputError(
+                f"The charge of the molecule that holds atom {atom} "
+                f"({chemical_symbols[molecule.numbers[0]]}) is unclear from its bonds. Check that "
+                "it has all its hydrogens and bonds, and give the total (charge= or --charge)."
+            )
+        total += charge
+    return total
+
+
+def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
+    best = lewis_structure(molecule)
+    if best is None:
+        return None
+    charge = int(best.charges.sum())
+    for bounds in ((-np.inf, charge - 1), (charge + 1, np.inf)):
+        if (rival := lewis_structure(molecule, *bounds)) is None:
+            continue
+        margin = rival.cost - best.cost
+        if margin < CLEAR_MARGIN:
+            return None
+        is_real = margin < REDOX_MARGIN and not rival.charges[molecule.numbers == 6].any()
+        if is_real and frames is not None and _fits(molecule, frames, rival, best):
+            return None
+    return charge
+
+
+def _fits(molecule: Graph, frames: np.ndarray, rival: Lewis, best: Lewis) -> bool:
+    """Whether the bond lengths, summed where the two differ, fail to favour the best structure."""
+    vectors = frames[:, molecule.bonds[:, 0]] - frames[:, molecule.bonds[:, 1]]
+    lengths = np.linalg.norm(vectors, axis=2).mean(axis=0)
+    pairs = np.sort(molecule.numbers[molecule.bonds], axis=1).tolist()
+    halfway = np.array([HALFWAY.get((a, b), np.nan) for a, b in pairs])
+    change = rival.orders - best.orders
+    evidence = (change * (halfway - lengths))[change != 0]
+    # A sum of NaN is no evidence: those rivals are reduced nitro and sulfonyl groups.
+    return len(evidence) > 2 and bool(evidence.sum() > -CLEAR_LENGTH)
