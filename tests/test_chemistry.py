@@ -48,6 +48,14 @@ def test_a_geometry_that_contradicts_the_likeliest_charge_is_not_overruled(smile
         infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None])
 
 
+def test_an_acetyl_radical_is_not_taken_for_an_acylium_ion():
+    atoms = molecule("CC#[O+]", 0)
+    assert infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None]) == 1
+    atoms = molecule("CC=O", 0)[:-1]
+    with pytest.raises(InputError, match="unclear"):
+        infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None])
+
+
 def test_written_hydrogens_do_not_shift_the_heavy_atoms():
     assert molecule("[H]OC([H])=O").numbers.tolist() == [8, 6, 8, 1, 1]
 

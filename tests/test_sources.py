@@ -108,7 +108,8 @@ def test_single_frames(frames, tmp_path, ending):
     trajectory = as_mdtraj(frames[:1], 30 * np.eye(3))
     trajectory.save(str(tmp_path / f"a.{ending}"))
     top = None if ending == "cif" else trajectory.topology
-    assert_same(analyzed(tmp_path / f"a.{ending}", top=top), analyzed(frames[0]), 0.05)
+    path = (tmp_path / f"a.{ending}").rename(tmp_path / f"B.{ending.upper()}")
+    assert_same(analyzed(path, top=top), analyzed(frames[0]), 0.05)
 
 
 def test_one_odd_first_frame_does_not_set_the_bonds(frames):
@@ -141,6 +142,17 @@ def test_a_molecule_split_over_a_box_corner_is_picked_out_of_water(frames, expec
     assert_same(result, expected, 1e-4)
     assert result.rings.atoms[0] == "4 5 6 7 9 10"
     assert result.relevance.columns.tolist() == list(range(3, 15))
+
+
+def test_by_default_a_solute_is_taken_out_of_its_box_of_water():
+    box = water_cell(15 * np.eye(3), per_side=3)
+    solute = molecule("CO")
+    solute.positions += 5
+    box += solute + Atoms("Na", [box.positions[0] - [0, 0, 2.2]])
+    result = analyzed(box)
+    assert result.atoms.atom.tolist() == list(range(81, 87))
+    assert "Water and single ions were left out" in " ".join(result.notes)
+    assert len(analyzed(box[:-1], select="all").atoms) == 87
 
 
 def test_the_extra_sites_of_water_are_dropped_and_others_refused():

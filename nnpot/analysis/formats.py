@@ -14,6 +14,7 @@ import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
+from mdtraj.formats.registry import FormatRegistry
 
 from nnpot.analysis.text_formats import read_gaussian_input, read_molfile, read_xyz
 from nnpot.chemistry.electrons import check_singlet, stated_charge
@@ -136,10 +137,7 @@ def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) 
     if name.endswith(WITHOUT_TOPOLOGY) and top is None:
         raise InputError(f"{path} does not name its atoms. Give a topology (top= or --top).")
     if top is not None or name.endswith(WITH_TOPOLOGY):
-        options = {} if top is None else {"top": top if hasattr(top, "atoms") else os.fspath(top)}
-        if name.endswith((*RESTARTS, ".cif", ".pdbx")):
-            return from_mdtraj(_guarded(path, lambda: [mdtraj.load(str(path), **options)]))
-        return from_mdtraj(_guarded(path, lambda: mdtraj.iterload(str(path), CHUNK, **options)))
+        return from_mdtraj(_guarded(path, lambda: _read_with_mdtraj(path, top)))
     if name.endswith(MOLFILES):
         notes: list[str] = []
         stream = from_atoms(_guarded(path, lambda: read_molfile(path, notes)))
@@ -164,6 +162,17 @@ def plain_topology(numbers: np.ndarray, fragments: list[np.ndarray]) -> mdtraj.T
         element = mdtraj.element.Element.getByAtomicNumber(number)
         topology.add_atom(symbol, element, residue_of[index])
     return topology
+
+
+def _read_with_mdtraj(
+    path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None
+) -> Iterable[mdtraj.Trajectory]:
+    options = {} if top is None else {"top": top if hasattr(top, "atoms") else os.fspath(top)}
+    ending = path.suffix.lower()
+    # Its reader of chunks knows neither these formats nor endings in capitals.
+    if ending in (*RESTARTS, ".cif", ".pdbx") or ending != path.suffix:
+        return [FormatRegistry.loaders[ending](str(path), **options)]
+    return mdtraj.iterload(str(path), CHUNK, **options)
 
 
 def _guarded(path: Path, read: Callable[[], Iterable]) -> Iterator:

@@ -20,6 +20,8 @@ def read_molecules(
 ) -> list[Atoms]:
     """A structure for each SMILES, each line of a list, and each other file's first frame."""
     sources = [found for entry in entries for found in _expand(entry)]
+    if not sources:
+        raise InputError("The list holds no molecules. Write one SMILES on each line.")
     molecules: list[Atoms] = []
     for place, source in sources:
         progress("Reading molecules", len(molecules), len(sources))

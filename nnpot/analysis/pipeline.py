@@ -53,7 +53,8 @@ def analyze(
     top
         The topology, for a file that has none.
     select
-        The whole molecules to analyse, in mdtraj's syntax. The default is everything.
+        The whole molecules to analyse, in mdtraj's syntax. The default is everything, or in a box
+        of water, the solute.
     charge
         Their total charge. The default is what the input states, or else what its bonds imply.
     probes

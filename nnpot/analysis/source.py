@@ -32,6 +32,8 @@ from nnpot.runtime.search import batch_pairs
 Source: TypeAlias = str | os.PathLike[str] | mdtraj.Trajectory | Atoms | Sequence[Atoms]
 Top: TypeAlias = str | os.PathLike[str] | mdtraj.Topology | None
 MAX_ATOMS = 5000
+FEWEST_WATERS = 20
+"""In a periodic box, so many are a solvent."""
 MAX_SMILES_ATOMS = 500
 """With hydrogens. Building a conformer takes minutes beyond it."""
 # No SMILES ends in a dot and lower-case letters, except for aromatic atoms that close no ring.
@@ -91,11 +93,15 @@ def open_source(
     name, stream = (str(source), _build(str(source), model)) if built else _open(source, top)
     first, notes = stream.first, list(stream.notes)
     real = _real_atoms(stream)
-    if select is None:
-        _check_size(len(real))
     head = next(stream.chunks)
     everything = _typical_graph(first[real], head, real)
-    chosen = np.arange(len(real)) if select is None else _select(select, stream, real, everything)
+    chosen = np.arange(len(real))
+    if select is not None:
+        chosen = _select(select, stream, real, everything)
+    elif first.pbc.any() and len(solute := _solute(everything)):
+        chosen = solute
+        notes.append("Water and single ions were left out. Select 'all' to keep them.")
+    _check_size(len(chosen))
     indices, graph = real[chosen], everything.subset(chosen)
     if model is not None:
         check_elements(model, graph.numbers, indices)
@@ -115,7 +121,7 @@ def open_source(
     if total is None:
         formal = None if stream.formal is None else stream.formal[indices]
         total = infer_charge(graph, indices, formal=formal, frames=opening)
-        notes.append(f"The total charge, {total:+d}, was inferred from the bonds.")
+        notes.append(f"The total charge, {total}, was inferred from the bonds.")
     if model is not None:
         check_composition(model, graph.numbers, total)
     return Subject(name, graph, total, indices, chain([opening], chunks), built, notes)
@@ -181,6 +187,20 @@ def _real_atoms(stream: formats.Stream) -> np.ndarray:
     return np.flatnonzero(stream.first.numbers)
 
 
+def _solute(graph: Graph) -> np.ndarray:
+    """The atoms that are dissolved in a box of water, or none if it is no such thing.
+
+    Cut out of its box, the water would be a droplet, whose surface holds all the strongest sites.
+    """
+    hydrogens = np.bincount(
+        graph.bonds.ravel(), graph.numbers[graph.bonds[:, ::-1].ravel()] == 1, len(graph.numbers)
+    )
+    oxygens = np.flatnonzero((graph.numbers == 8) & (hydrogens == 2) & (graph.degrees == 2))
+    solvent = graph.degrees == 0
+    solvent[graph.bonds[np.isin(graph.bonds, oxygens).any(axis=1)]] = True
+    return np.flatnonzero(~solvent & (len(oxygens) >= FEWEST_WATERS))
+
+
 def _select(select: str, stream: formats.Stream, real: np.ndarray, graph: Graph) -> np.ndarray:
     """The selected atoms, as positions in `real`."""
     topology = stream.topology or formats.plain_topology(graph.numbers, graph.fragments)
@@ -193,7 +213,6 @@ def _select(select: str, stream: formats.Stream, real: np.ndarray, graph: Graph)
     if not len(chosen):
         names = " ".join(sorted({residue.name for residue in topology.residues})[:30])
         raise InputError(f"{select!r} selects no atoms. Choose among the residues {names}.")
-    _check_size(len(chosen))
     for inside, outside in real[graph.bonds_leaving(chosen)]:
         raise InputError(
             f"{select!r} cuts the bond between atoms {inside} ({topology.atom(inside)}) and "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from ase.data import chemical_symbols
 
+from nnpot.chemistry.completeness import BENT_BELOW
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import Lewis, lewis_structure
 from nnpot.errors import InputError
@@ -62,6 +63,8 @@ def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
     if best is None:
         return None
     charge = int(best.charges.sum())
+    if charge and frames is not None and _is_bent_where_linear(molecule, frames, best):
+        return None
     for bounds in ((-np.inf, charge - 1), (charge + 1, np.inf)):
         if (rival := lewis_structure(molecule, *bounds)) is None:
             continue
@@ -72,6 +75,18 @@ def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
         if is_real and frames is not None and _fits(molecule, frames, rival, best):
             return None
     return charge
+
+
+def _is_bent_where_linear(molecule: Graph, frames: np.ndarray, best: Lewis) -> bool:
+    """An acetyl radical has the bonds of an acylium ion, but not its straight line."""
+    valences = np.bincount(molecule.bonds.ravel(), np.repeat(best.orders, 2), len(molecule.numbers))
+    for atom in np.flatnonzero((valences == 4) & (molecule.numbers < 10)):
+        if len(neighbours := molecule.neighbours[atom]) == 2:
+            arms = frames[:, neighbours] - frames[:, atom, None]
+            arms /= np.linalg.norm(arms, axis=2, keepdims=True)
+            if np.vecdot(arms[:, 0], arms[:, 1]).mean() > BENT_BELOW:
+                return True
+    return False
 
 
 def _fits(molecule: Graph, frames: np.ndarray, rival: Lewis, best: Lewis) -> bool:

@@ -9,7 +9,7 @@ from nnpot.errors import InputError
 
 LONGEST_TRIPLE_BOND = 1.32
 """Å. A carbon with one neighbour that is farther away is not that of a cyanide or acetylide."""
-BENT_BELOW = np.cos(np.radians(140.0))
+BENT_BELOW = np.cos(np.radians(145.0))
 
 
 def check_complete(graph: Graph, positions: np.ndarray, indices: np.ndarray) -> None:

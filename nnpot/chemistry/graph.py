@@ -39,10 +39,13 @@ class Graph:
     def from_atoms(cls, atoms: Atoms) -> Graph:
         """Perceive bonds from distances, across periodic boundaries too."""
         radii = covalent_radii[atoms.numbers]
-        reach = 2 * radii.max() + BOND_TOLERANCE
+        reach = 2 * radii.max(initial=0.0) + BOND_TOLERANCE
         pairs = find_pairs(atoms.positions, reach, atoms.cell.array, atoms.pbc)
         bonded = pairs.distances < radii[pairs.first] + radii[pairs.second] + BOND_TOLERANCE
         bonded &= pairs.first != pairs.second
+        # A metal ion is held by its charge, and the water around it is still water.
+        covalent = np.isin(atoms.numbers, NONMETALS)
+        bonded &= covalent[pairs.first] & covalent[pairs.second]
         bonds = np.sort(np.c_[pairs.first, pairs.second][bonded], axis=1)
         return cls(atoms.numbers.copy(), np.unique(bonds, axis=0))
 
@@ -54,6 +57,11 @@ class Graph:
             neighbours[i].append(j)
             neighbours[j].append(i)
         return neighbours
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """[atoms] How many bonds each atom has."""
+        return np.bincount(self.bonds.ravel(), minlength=len(self.numbers))
 
     @cached_property
     def matrix(self) -> csr_array:

@@ -57,7 +57,7 @@ class Lewis:
 def lewis_structure(graph: Graph, lowest: float = -np.inf, highest: float = np.inf) -> Lewis | None:
     """The cheapest closed-shell structure whose total charge is in the range, if there is one."""
     n_atoms, n_bonds = len(graph.numbers), len(graph.bonds)
-    degrees = np.bincount(graph.bonds.ravel(), minlength=n_atoms)
+    degrees = graph.degrees
     states = [
         (atom, valence - degrees[atom], charge, cost)
         for atom, number in enumerate(graph.numbers.tolist())

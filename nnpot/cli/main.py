@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -22,6 +23,7 @@ for command in (analysis.run, analysis.analyze, models.distill, models.refit, mo
 def main() -> None:
     """Run a command. Bad input ends with one message and status 2; a failed run, with status 1."""
     logging.basicConfig(format="nnpot: %(message)s")
+    warnings.filterwarnings("ignore", module="mdtraj")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

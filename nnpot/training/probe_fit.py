@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import zlib
 from pathlib import Path
 
@@ -31,21 +32,25 @@ def affinity_table(engine: Engine, path: Path) -> pd.DataFrame:
     a hash of the SMILES, that the shift is fitted to.
     """
     try:
-        table = pd.read_csv(path, dtype={"site_atoms": str}, encoding="utf-8-sig")
-        table = table.dropna(subset=["smiles", "site_atoms", "value"])
+        options = {"sep": None, "engine": "python", "skipinitialspace": True}
+        table = pd.read_csv(path, dtype=str, encoding="utf-8-sig", **options)
+        table = table.rename(columns=lambda name: name.strip().lower()).dropna(subset="site_atoms")
+        molecules = [parse_smiles(str(smiles)) for smiles in table["smiles"]]
         if set(table["unit"]) != {"kJ/mol"}:
             raise ValueError("the unit is not kJ/mol throughout")
         sites = [tuple(map(int, text.split())) for text in table["site_atoms"]]
         measured = table["value"].astype(float) * KCAL_PER_MOL_PER_EV / KJ_PER_MOL_PER_EV
-    except (ValueError, KeyError) as error:
+        if not np.isfinite(measured).all():
+            raise ValueError("a value is missing")
+    except (ValueError, KeyError, csv.Error) as error:
         raise InputError(
             f"{path} is not a table of proton affinities ({error!r}). It needs the columns smiles, "
             "site_atoms, value and unit."
         ) from None
     rows, structures, graphs = [], [], []
-    for row, smiles in enumerate(table["smiles"]):
+    for row, molecule in enumerate(molecules):
         try:
-            atoms = embed(parse_smiles(smiles))
+            atoms = embed(molecule)
             check_batch(engine.model, Batch.from_atoms([atoms]))
         except InputError:
             continue

@@ -42,6 +42,8 @@ def read_ring_references(path: Path) -> tuple[list[Labelled], list[int]]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         rows = [json.loads(line) for line in lines if line.strip()]
+        if not rows:
+            raise ValueError("it is empty")
         structures = [
             Atoms(r["numbers"], r["positions"], info={"charge": r["charge"]}) for r in rows
         ]
