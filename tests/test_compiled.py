@@ -1,6 +1,7 @@
 """The compiled path against the plain one, and the cache."""
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,14 @@ def test_a_damaged_cache_entry_is_discarded(engine, empty_cache, damage):
     path.write_bytes(data[: len(data) // 2] if damage == "truncate" else data)
     assert not Engine(device="cpu").compiled
     assert not path.exists()
+
+
+@needs_compiler
+def test_a_killed_process_leaves_no_temporary_files(engine, tmp_path):
+    script = "import os, nnpot_ase; os._exit(7 * nnpot_ase.NNPotCalculator().engine.compiled)"
+    environment = {**os.environ, "TMPDIR": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 7
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_without_a_compiler_it_runs_and_says_so_once(empty_cache, monkeypatch, caplog):

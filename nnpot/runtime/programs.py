@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import logging
@@ -10,8 +11,10 @@ import pkgutil
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -108,16 +111,10 @@ class Program:
         """The compiled function, or None while there is none. A damaged one is deleted."""
         if self.path not in _loaded and self.path.exists():
             try:
-                with zipfile.ZipFile(self.path) as archive:
-                    if archive.testzip() is not None:
-                        raise zipfile.BadZipFile
-                index = torch.device(self.device).index
-                loader = torch._C._aoti.AOTIModelPackageLoader(
-                    str(self.path), "model", False, 1, -1 if index is None else index
-                )
-                _loaded[self.path] = loader.run
-            except (zipfile.BadZipFile, RuntimeError, OSError):
-                self.path.unlink(missing_ok=True)
+                _loaded[self.path] = _open_package(self.path, torch.device(self.device))
+            except (zipfile.BadZipFile, zlib.error, RuntimeError, OSError):
+                with contextlib.suppress(OSError):
+                    self.path.unlink()
         return _loaded.get(self.path)
 
     def poll(self) -> Runner | None:
@@ -195,6 +192,22 @@ class Program:
 def say_once(message: str) -> None:
     """Log a warning, unless this process has logged it before."""
     _log.warning(message)
+
+
+def _open_package(path: Path, device: torch.device) -> Runner:
+    # Unpacking checks every file. PyTorch's own loader would leave its copy behind after a kill,
+    # but a GPU needs that copy, since it reads its kernels when they first run.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        zipfile.ZipFile(path) as archive,
+    ):
+        archive.extractall(folder)
+        if device.type == "cpu":
+            (library,) = (
+                str(file) for file in Path(folder).rglob("*") if file.suffix in (".so", ".pyd")
+            )
+            return torch._C._aoti.AOTIModelContainerRunnerCpu(library, 1).run
+    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, device.index).run
 
 
 def _hardware(device: str) -> str:
