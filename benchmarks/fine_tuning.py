@@ -1,4 +1,4 @@
-"""`nnpot distill --from bundled` on one molecule: its wall time, and the force error on new dynamics."""
+"""`nnpot distill --from bundled` on one molecule: its time, and the force error on new dynamics."""
 
 import argparse
 import tempfile
@@ -29,9 +29,8 @@ def main():
     budget, start = Budget(labels=args.labels, minutes=args.minutes), time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         after = distill([atoms], teacher, args.out or scratch, start=before, budget=budget)
-    print(
-        f"{(time.perf_counter() - start) / 60:.1f} minutes, {time.process_time() / 60:.1f} of them on this processor"
-    )
+    wall, processor = time.perf_counter() - start, time.process_time()
+    print(f"{wall / 60:.1f} minutes; this process computed for {processor / 60:.1f}")
 
     settings = Langevin(duration_ps=10, save_every_fs=100, seed=1)
     run = simulate(Engine(after), Batch.from_atoms([atoms]), settings, at_minimum=True)

@@ -195,6 +195,9 @@ def say_once(message: str) -> None:
 
 
 def _open_package(path: Path, device: torch.device) -> Runner:
+    # glibc hands a call's buffers back to the system, to fault them in again in the next, unless it
+    # has once freed a larger block. That costs a drug molecule a quarter of its time.
+    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
     # Unpacking checks every file. PyTorch's own loader would leave its copy behind after a kill,
     # but a GPU needs that copy, since it reads its kernels when they first run.
     with (

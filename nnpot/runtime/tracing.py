@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental import symbolic_shapes as shapes
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -58,10 +58,29 @@ def trace(function: Function, varying: Sequence[Tensor], fixed: Sequence[Tensor]
     for node in list(graph.graph.nodes):
         if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
             node.replace_all_uses_with(node.args[0])
+    _join_products(graph.graph)
     graph.graph.eliminate_dead_code()
     graph.graph.set_codegen(torch.fx.graph.CodeGen())
     graph.recompile()
     return graph
+
+
+def _join_products(graph: Graph) -> None:
+    """Rewrite A @ B + C @ D as [A C] @ [B; D].
+
+    Every layer adds such a product to the gradient of the basis, the largest array of all, and
+    this way it is written and read once.
+    """
+    aten = torch.ops.aten
+    for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
+        terms = [term for term in node.args if isinstance(term, Node) and len(term.users) == 1]
+        if [term.target for term in terms] == [aten.bmm.default] * 2 and not node.kwargs:
+            with graph.inserting_before(node):
+                factors = tuple(
+                    graph.call_function(aten.cat.default, ([term.args[k] for term in terms], 2 - k))
+                    for k in (0, 1)
+                )
+            node.target, node.args = aten.bmm.default, factors
 
 
 def compile_package(
