@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,15 @@ def test_later_calls_agree_as_the_pairs_change(engine, no_compiling, smiles):
         result = binding(positions)
         if call in (1, 2, 50):
             assert_same(result, plain(batch.moved(positions)))
+
+
+@needs_compiler
+@pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="no AVX")
+def test_the_code_is_vectorised(engine):
+    """PyTorch gives up vectors without a word when its trial build fails."""
+    with zipfile.ZipFile(engine.function(virial=False).program.path) as package:
+        sources = [package.read(name) for name in package.namelist() if name.endswith(".cpp")]
+    assert any(b"at::vec::Vectorized" in source for source in sources)
 
 
 @needs_compiler

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import hashlib
 import json
 import logging
@@ -34,6 +35,9 @@ TRACED_SOURCES = (
     *(f"models/{name}.py" for name in ("geometry", "inputs", "network", "pair_terms", "rules")),
     *("runtime/forces.py", "runtime/tracing.py", "units.py"),
 )
+SLEEF = Path(sys.prefix, "lib/libsleef.so.3")
+"""conda-forge's PyTorch keeps its vector maths here, where its own compiler does not look. Unless
+it is loaded first, the code is not vectorised and takes three times as long."""
 CALLS_BEFORE_COMPILING = 20
 RETRY_FAILED_AFTER = 3600.0
 """Seconds for which a failed compilation is not tried again in the background."""
@@ -173,13 +177,16 @@ class Program:
             self.to_json(),
             str(self.path),
         ]
+        environment = {**os.environ, "PYTHONPATH": search}
+        if SLEEF.exists():
+            environment["LD_PRELOAD"] = f"{os.environ.get('LD_PRELOAD', '')} {SLEEF}"
         return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=self.path.parent,
-            env={**os.environ, "PYTHONPATH": search},
+            env=environment,
             start_new_session=True,
         )
 
@@ -198,6 +205,8 @@ def _open_package(path: Path, device: torch.device) -> Runner:
     # glibc hands a call's buffers back to the system, to fault them in again in the next, unless it
     # has once freed a larger block. That costs a drug molecule a quarter of its time.
     torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+    if SLEEF.exists():
+        ctypes.CDLL(str(SLEEF), ctypes.RTLD_GLOBAL)
     # Unpacking checks every file. PyTorch's own loader would leave its copy behind after a kill,
     # but a GPU needs that copy, since it reads its kernels when they first run.
     with (
