@@ -18,6 +18,7 @@ from nnpot.training import distill as job
 from nnpot.training.dataset import Dataset
 from nnpot.training.distill import Budget, distill
 from nnpot.training.exploration import least_certain
+from nnpot.training.loop import Schedule
 from nnpot.training.teacher import CalculatorTeacher, find_teacher
 from nnpot_ase import NNPotCalculator
 from samples import assert_close, molecule
@@ -41,9 +42,16 @@ def moody():
     return Moody(epsilon=4.0, r0=0.93, rho0=2.0)
 
 
+@pytest.fixture(autouse=True)
+def counted_steps(monkeypatch):
+    """So that no result depends on the machine's speed."""
+    monkeypatch.setattr(job, "FINE_TUNING", replace(job.FINE_TUNING, steps=100))
+    monkeypatch.setattr(job, "Schedule", lambda: Schedule(steps=10, passes=1))
+
+
 def test_fine_tuning_moves_the_bundled_model_to_the_new_teacher(trained, tmp_path):
     teacher, ion = find_teacher("xtb"), molecule("[NH4+]")
-    tuned = distill([ion], teacher, tmp_path, start=trained, budget=replace(TINY, minutes=0.1))
+    tuned = distill([ion], teacher, tmp_path, start=trained, budget=TINY)
     fresh = Batch.from_atoms([molecule("[NH4+]", 0.04, seed) for seed in range(1, 20)])
     truth = teacher.bind(fresh)(fresh.positions)
     before, after = (Engine(model, compile="never")(fresh) for model in (trained, tuned))
@@ -64,8 +72,11 @@ def test_a_killed_run_resumes_without_labelling_again(tmp_path):
     calculator = moody()
     arguments = ([molecule("F")], CalculatorTeacher(calculator, "Morse"), tmp_path)
 
+    stages = []
+
     def kill(stage, done, total):
-        if stage == "Training" and done > 400:
+        stages.append(stage)
+        if stages.count("Exploring") == 2:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
