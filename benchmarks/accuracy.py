@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rdkit import Chem
 from scipy.stats import spearmanr
 
+from nnpot.chemistry.graph import Graph
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
+from nnpot.training.order import compositions
 from nnpot.training.references import less_references
 from nnpot.training.uncertainty import Z_OF_COVERAGE, measure_errors, scaling_half
 from nnpot.units import KCAL_PER_MOL_PER_EV
@@ -18,8 +21,22 @@ ANI_ELEMENTS = (1, 6, 7, 8, 9, 16, 17)
 """The peers' published figures are on structures of these alone."""
 
 
-def reactions(engine, folder, name):
-    """The set's reactions that the model covers, with ``error``, ``neutral`` and ``ani`` added."""
+def in_training(batch, training):
+    """[structures] Whether a training structure has the same molecules, bond for bond."""
+
+    def identities(structures):
+        graphs = map(Graph.from_atoms, structures.to_atoms())
+        return [Chem.MolToSmiles(graph.to_rdkit()) for graph in graphs]
+
+    alike = np.flatnonzero(np.isin(compositions(training.batch), compositions(batch)))
+    return np.isin(identities(batch), identities(training.batch.select(alike)))
+
+
+def reactions(engine, folder, name, training=None):
+    """The set's reactions that the model covers, with ``error``, ``neutral`` and ``ani`` added.
+
+    With `training`, ``seen`` says whether it holds all of a reaction's single molecules.
+    """
     arrays, model = dict(np.load(folder / f"{name}.npz")), engine.model
     sizes = arrays["n_atoms"].astype(int)
     charge = arrays.get("charge", 0 * sizes).astype(int)
@@ -32,6 +49,11 @@ def reactions(engine, folder, name):
     energy[covered] = engine(part).energy + part.total(model.reference_energies(part.numbers))
     ani = batch.total(~np.isin(batch.numbers, ANI_ELEMENTS)) == 0
 
+    seen = np.zeros(len(batch), dtype=bool)
+    if training is not None:
+        dimers = [len(Graph.from_atoms(atoms).fragments) > 1 for atoms in part.to_atoms()]
+        seen[covered] = in_training(part, training) | dimers
+
     row_of = {structure: row for row, structure in enumerate(arrays["name"])}
     table = pd.read_csv(folder / f"{name}_reactions.csv")
     rows = [[row_of[structure] for structure in names.split()] for names in table["names"]]
@@ -40,14 +62,17 @@ def reactions(engine, folder, name):
     return table.assign(
         error=np.abs(predicted - table["reference_kcal_mol"]),
         neutral=[not charge[r].any() for r in rows],
+        seen=[seen[r].all() for r in rows],
         ani=[ani[r].all() for r in rows],
     ).dropna(subset="error")
 
 
-def reference_errors(engine, folder):
-    torsions, conformers, gmtkn, hydrogen_bonds = (
-        reactions(engine, folder, name)
-        for name in ("torsions59", "hutchison_conformers", "gmtkn55", "ncia_hb375")
+def reference_errors(engine, folder, training=None):
+    torsions, conformers = (
+        reactions(engine, folder, name) for name in ("torsions59", "hutchison_conformers")
+    )
+    gmtkn, hydrogen_bonds = (
+        reactions(engine, folder, name, training) for name in ("gmtkn55", "ncia_hb375")
     )
     sets = {
         "torsions59, neutral": torsions.query("ani and neutral"),
@@ -63,6 +88,9 @@ def reference_errors(engine, folder):
         },
     }
     rows = {name: {"rows": len(t), "MAE, kcal/mol": t["error"].mean()} for name, t in sets.items()}
+    for name, table in sets.items() if training is not None else ():
+        for label, part in (("seen", table[table["seen"]]), ("unseen", table[~table["seen"]])):
+            rows[name] |= {f"{label} rows": len(part), label: part["error"].mean()}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -104,12 +132,13 @@ def calibration(engine, labels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="folder of reference data sets")
-    parser.add_argument("--labels", type=Path, help="output of recipes/label.py")
+    parser.add_argument("--labels", type=Path, help="the labels of recipes/organic.py")
     parser.add_argument("--model", type=Path, help="default: the bundled model")
     args = parser.parse_args()
     engine = Engine(args.model, compile="wait")
+    training = Dataset.load(args.labels).split()[0] if args.labels else None
     if args.data:
-        print(reference_errors(engine, args.data).round(2).to_string())
+        print(reference_errors(engine, args.data, training).round(2).to_string())
     if args.labels:
         print(teacher_errors(engine, args.labels).round(0).to_string())
         print(calibration(engine, args.labels).round(3).to_string())

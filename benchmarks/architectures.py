@@ -49,7 +49,9 @@ def errors(model, validation):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--labels", type=Path, required=True, help="output of recipes/label.py")
+    parser.add_argument(
+        "--labels", type=Path, required=True, help="the labels of recipes/organic.py"
+    )
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=3.0)
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))

@@ -29,6 +29,7 @@ def contenders(teacher):
         "nnpot, no compiler": lambda atoms: NNPotCalculator(device="cpu", compile="never"),
         "ANI-2x, one member": peers.ani2x,
         "ANI-2x, one member, cell list": partial(peers.ani2x, search="cell_list"),
+        "ANI-2x, eight members": partial(peers.ani2x, members=8),
         "SchNet": peers.schnet,
         "GFN2-xTB": peers.gfn2_xtb,
     }
@@ -51,6 +52,7 @@ def main():
     parser.add_argument("--systems", nargs="+", default=["aspirin", "imatinib", "water648"])
     parser.add_argument("--seconds", type=float, default=1.0, help="for each entry and round")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--csv", type=Path, help="also write the table here")
     args = parser.parse_args()
 
     torch.set_num_threads(1)
@@ -72,6 +74,8 @@ def main():
     table.loc["ratio to the fastest peer with any option"] = others.min() / table.loc["nnpot"]
     print(f"Milliseconds for one call. {peers.versions()}")
     print(table.round(2).to_string(na_rep="-"))
+    if args.csv:
+        table.to_csv(args.csv)
 
 
 if __name__ == "__main__":

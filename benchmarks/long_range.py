@@ -84,7 +84,9 @@ def water_errors(path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--labels", type=Path, required=True, help="output of recipes/label.py")
+    parser.add_argument(
+        "--labels", type=Path, required=True, help="the labels of recipes/organic.py"
+    )
     parser.add_argument("--data", type=Path, required=True, help="folder with water64.npz")
     args = parser.parse_args()
     data = Dataset.load(args.labels)

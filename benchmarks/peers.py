@@ -12,8 +12,8 @@ from nnpot.runtime.batch import Batch
 from nnpot.training.teacher import AIMNet2
 
 
-def ani2x(atoms, search="all_pairs"):
-    """One member of the ensemble, assembled as ``torchani.models.ANI2x`` does it by default."""
+def ani2x(atoms, search="all_pairs", members=1):
+    """Members of the ensemble, assembled as ``torchani.models.ANI2x`` does it by default."""
     from torchani.arch import Assembler
     from torchani.utils import SYMBOLS_2X
 
@@ -24,7 +24,7 @@ def ani2x(atoms, search="all_pairs"):
     parts.set_atomic_networks(ctor="ani2x")
     parts.set_neighborlist(search)
     parts.set_gsaes_as_self_energies("wb97x-631gd")
-    return parts.assemble(1).requires_grad_(False).ase()
+    return parts.assemble(members).requires_grad_(False).ase()
 
 
 def schnet(atoms):

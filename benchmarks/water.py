@@ -1,12 +1,15 @@
-"""64 periodic waters at 300 K and the real density: are they a liquid of the right structure?"""
+"""64 periodic waters at 300 K: are they a liquid of the right structure and density?"""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
+import openmm
 from ase.units import bar
+from openmm import unit
 
 import systems
+from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.pairs import find_pairs
 from nnpot.dynamics.langevin import Langevin, simulate
@@ -14,12 +17,35 @@ from nnpot.dynamics.relax import relax
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.units import BOLTZMANN
+from nnpot_openmm import create_system
+
+
+def density(model, atoms, picoseconds):
+    """g/mL at 1 bar in OpenMM, over the second half of a run, and over each quarter of it."""
+    topology = plain_topology(atoms.numbers, Graph.from_atoms(atoms).fragments).to_openmm()
+    for oxygen, *hydrogens in (residue.atoms() for residue in topology.residues()):
+        for hydrogen in hydrogens:
+            topology.addBond(oxygen, hydrogen)
+    topology.setPeriodicBoxVectors(atoms.cell.array / 10)
+    system = create_system(topology, model=model, bridge="python")
+    system.addForce(openmm.MonteCarloBarostat(1.0, 300.0, 10))
+    integrator = openmm.LangevinMiddleIntegrator(300.0, 2.0, 0.001)
+    context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName("Reference"))
+    context.setPositions(atoms.positions / 10)
+    context.setVelocitiesToTemperature(300.0, 1)
+    densities = []
+    for _ in range(4 * round(picoseconds * 5)):
+        integrator.step(50)
+        volume = context.getState().getPeriodicBoxVolume().value_in_unit(unit.angstrom**3)
+        densities.append(0.997 * atoms.get_volume() / volume)
+    return np.mean(densities[len(densities) // 2 :]), np.reshape(densities, (4, -1)).mean(axis=1)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="default: the bundled model")
-    parser.add_argument("--picoseconds", type=float, default=50.0)
+    parser.add_argument("--picoseconds", type=float, default=50.0, help="at constant volume")
+    parser.add_argument("--npt", type=float, default=12.0, help="picoseconds at 1 bar, after that")
     args = parser.parse_args()
     engine, box = Engine(args.model, compile="wait"), systems.water_box(64)
     start = relax(engine, Batch.from_atoms([box]), max_steps=20).batch
@@ -40,7 +66,10 @@ def main():
     print(f"Intact waters: {intact} of 64")
     print(f"First O-O peak: {edges[g.argmax()] + 0.025:.2f} Å, height {g.max():.2f}")
     print(f"Diffusion coefficient: {diffusion:.2f} Å²/ps")
-    print(f"Pressure: {pressure / bar:.0f} bar")
+    print(f"Pressure: {pressure / bar:.0f} bar", flush=True)
+    if args.npt:
+        mean, quarters = density(engine.model, frames[-1].to_atoms()[0], args.npt)
+        print(f"Density at 1 bar: {mean:.2f} g/mL; by quarters of the run, {quarters.round(2)}")
 
 
 if __name__ == "__main__":

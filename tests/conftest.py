@@ -9,6 +9,7 @@ import torch
 from hypothesis import settings
 
 import nnpot
+from nnpot.models.config import Architecture
 from nnpot.models.network import Network
 from nnpot.runtime import programs
 from nnpot.runtime.engine import Engine
@@ -36,7 +37,7 @@ def trained():
 
 @pytest.fixture(scope="session")
 def untrained(trained):
-    return replace(trained, network=Network(trained.network.shape, seed=7))
+    return replace(trained, network=Network(Architecture(elements=trained.elements), seed=7))
 
 
 @pytest.fixture(scope="session", params=["trained", "untrained"])

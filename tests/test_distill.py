@@ -2,6 +2,8 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,19 +12,22 @@ from ase.calculators.morse import MorsePotential
 from filelock import FileLock
 
 import nnpot
-from nnpot.analysis.library import read_molecules
+from nnpot.analysis.library import read_molecules, read_smiles
 from nnpot.cli.main import main
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
+from nnpot.training import dataset, stages, uncertainty
 from nnpot.training import distill as job
 from nnpot.training.dataset import Dataset
 from nnpot.training.distill import Budget, distill
 from nnpot.training.exploration import least_certain
+from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
 from nnpot.training.teacher import CalculatorTeacher, find_teacher
 from nnpot_ase import NNPotCalculator
 from samples import assert_close, molecule
 
+FORMAT_1 = Path(__file__).with_name("data") / "format1.safetensors"
 TINY = Budget(labels=100, minutes=0.01, compiled=False)
 
 
@@ -46,7 +51,8 @@ def moody():
 def counted_steps(monkeypatch):
     """So that no result depends on the machine's speed."""
     monkeypatch.setattr(job, "FINE_TUNING", replace(job.FINE_TUNING, steps=100))
-    monkeypatch.setattr(job, "Schedule", lambda: Schedule(steps=10, passes=1))
+    monkeypatch.setattr(job, "FROM_RANDOM", Schedule(steps=10, passes=1))
+    monkeypatch.setattr(job, "GENERAL", replace(job.GENERAL, steps=5, passes=1, learning_rate=1e-5))
 
 
 def test_fine_tuning_moves_the_bundled_model_to_the_new_teacher(trained, tmp_path):
@@ -97,6 +103,43 @@ def test_a_killed_run_resumes_without_labelling_again(tmp_path):
         distill(*arguments, budget=TINY)
 
 
+def test_a_run_goes_on_from_its_own_copy_when_the_bundled_model_has_changed(trained, tmp_path):
+    arguments = ([molecule("[HH]")], CalculatorTeacher(moody(), "Morse"), tmp_path)
+
+    def kill(stage, done, total):
+        if stage == "Training":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        distill(*arguments, start=nnpot.load(FORMAT_1), budget=TINY, progress=kill)
+    with pytest.raises(nnpot.InputError, match=r"Resume it with --from .*start\.safetensors"):
+        distill(*arguments, start=replace(trained, references=trained.references + 1), budget=TINY)
+    model = distill(*arguments, start=nnpot.load(tmp_path / "start.safetensors"), budget=TINY)
+    assert model.network.shape == nnpot.load(FORMAT_1).network.shape
+
+
+def test_a_general_model_learns_the_chemistry_around_a_list(engine, tmp_path, monkeypatch):
+    library = Library.around(["CCOC(C)=O", "OCC=CC=O", "c1ccoc1"])
+    teacher = SimpleNamespace(bind=lambda batch: None, level_of_theory="the bundled model")
+    with pytest.raises(nnpot.InputError, match="at least 20,000 labels"):
+        distill(library, teacher, tmp_path, budget=TINY)
+
+    def bind(batch):
+        references = batch.total(engine.model.reference_energies(batch.numbers))
+        return lambda x: replace(r := engine(batch.moved(x)), energy=r.energy + references)
+
+    teacher.bind = bind
+    monkeypatch.setattr(job, "FEWEST_GENERAL_LABELS", 0)
+    monkeypatch.setattr(stages, "MOLECULES_PER_SHARD", 16)
+    for module in (dataset, uncertainty):
+        monkeypatch.setattr(module, "VALIDATION_ONE_IN", 2)
+    model = distill(library, teacher, tmp_path, start=engine.model, budget=TINY)
+    labels = Dataset.load(tmp_path / "labels")
+    assert set(labels.kind) >= {"cation", "dimer", "water", "scan", "explored"}
+    assert model.symbols == ("H", "C", "O")
+    assert model.calibrations["force"].error < 0.05
+
+
 def test_exploration_puts_strange_frames_first(engine):
     frames = [molecule("CCO", rattle) for rattle in (0.01, 0.25, 0.02)]
     assert least_certain(engine, Batch.from_atoms(frames))[0] == 1
@@ -137,3 +180,6 @@ def test_lists_of_smiles(tmp_path):
     path.write_text("CO\nC(O\n")
     with pytest.raises(nnpot.InputError, match=r"list\.smi, line 2"):
         read_molecules([str(path)])
+    with pytest.raises(nnpot.InputError, match=r"list\.smi, line 2"):
+        read_smiles([str(path)])
+    assert read_smiles(["CO", "[NH4+]"]) == ["CO", "[NH4+]"]

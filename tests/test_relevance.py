@@ -31,6 +31,20 @@ class Neurons:
             x.relevance += x.value * (weights.T @ per_unit)
 
 
+def cubic_weights(moments):
+    """v·Tv and det T as weighted sums of the moments, with a third of each term on each factor."""
+    basis, root3 = np.zeros((5, 3, 3)), np.sqrt(3)
+    for row, (i, j) in enumerate([(0, 1), (1, 2), (2, 0)]):
+        basis[row, i, j] = basis[row, j, i] = 1
+    basis[3], basis[4] = np.diag([-1, -1, 2]) / root3, np.diag([1, -1, 0])
+    v, t = moments[:, :3], np.einsum("amc,mij->acij", moments[:, 3:], basis)
+    by_vector = 2 * np.einsum("acij,ajc->aic", t, v)
+    by_tensor = np.einsum("aic,mij,ajc->amc", v, basis, v)
+    # For a traceless matrix, det T = tr T³ / 3.
+    of_determinant = np.einsum("acij,mij->amc", t @ t, basis)
+    return np.hstack([by_vector, by_tensor]) / 3, np.hstack([0 * v, of_determinant]) / 3
+
+
 def textbook(model, atoms):
     """Each atom's relevance and the network's energy, with every layer as an explicit matrix.
 
@@ -70,21 +84,23 @@ def textbook(model, atoms):
         return each(diagonal.toarray())
 
     elements = state = Neurons(tape, value=w["embedding"][inputs.species.numpy()].ravel())
-    summed, moments = shape.radial * shape.channels, None
+    moments = None
     for index in range(shape.layers):
         own = {
             name.split(".")[-1]: v for name, v in w.items() if name.startswith(f"layers.{index}.")
         }
-        sent = layer((each(own["send"][:, : shape.channels]), state))
+        channels = shape.channels if index else shape.first_channels
+        summed = shape.radial * channels
+        sent = layer((each(own["send"][:, :channels]), state))
         basis = np.einsum("abw,awj->abj", geometry.basis.numpy(), to_atom).reshape(-1, n)
-        sums = layer((kron(csr_array(basis), eye_array(shape.channels)), sent))
+        sums = layer((kron(csr_array(basis), eye_array(channels)), sent))
         scalars = layer((each(np.eye(9 * summed)[:, :summed]), sums))
         directed = layer((each(np.eye(9 * summed)[:, summed:]), sums))
         terms = [(by_degree(own["vectors"][:summed], own["tensors"][:summed]), directed)]
         if moments is not None:
             terms.append((0.5 * eye_array(len(moments.value)), moments))
         if moments is not None and shape.passed:
-            gates = 2 * sigmoid(state.value.reshape(n, -1) @ own["send"][:, shape.channels :])
+            gates = 2 * sigmoid(state.value.reshape(n, -1) @ own["send"][:, channels:])
             first = layer((each(np.eye(shape.moments)[:, : shape.passed], 8 * n), moments))
             outgoing = scaled(first, np.repeat(gates[:, None], 8, axis=1))
             falloff = np.einsum("awc,awj->caj", geometry.falloff.numpy(), to_atom)
@@ -96,7 +112,12 @@ def textbook(model, atoms):
             terms.append((mixing, layer((spread, outgoing))))
         moments = layer(*terms)
         adding = np.kron(np.repeat(np.eye(2), [3, 5], axis=0), np.eye(shape.moments))
-        seen = joined(state, scalars, layer((each(adding), scaled(moments, moments.value))))
+        invariants = [layer((each(adding), scaled(moments, moments.value)))]
+        if shape.cubic:
+            for slopes in cubic_weights(moments.value.reshape(n, 8, -1)):
+                adding = np.tile(np.eye(shape.moments), (8, 1))
+                invariants.append(layer((each(adding), scaled(moments, slopes))))
+        seen = joined(state, scalars, *invariants)
         rows = seen.value.reshape(n, -1)
         seen = scaled(
             seen, np.ones_like(rows) / np.sqrt(0.5 + 0.5 * (rows**2).mean(1, keepdims=True))

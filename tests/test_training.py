@@ -8,26 +8,40 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from ase import Atoms
+from hypothesis import given
+from hypothesis import strategies as st
 
 import nnpot
 from nnpot.chemistry.smiles import parse_smiles
 from nnpot.cli.main import main
+from nnpot.dynamics.dihedrals import dihedrals
 from nnpot.models.config import Architecture
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import weights_of
 from nnpot.runtime.programs import find_compiler
-from nnpot.training import loop
+from nnpot.training import guided, loop
 from nnpot.training.dataset import Dataset
-from nnpot.training.labelling import Library, label_shard
+from nnpot.training.guided import label_guided
+from nnpot.training.labelling import label_broadly
+from nnpot.training.library import Library, Start
 from nnpot.training.loop import Schedule, train
 from nnpot.training.loss import loss_gradient
 from nnpot.training.molecules import group_of, skeleton
 from nnpot.training.multicentre import multicentre_index, ring_indices
+from nnpot.training.order import partners, passes
 from nnpot.training.references import less_references, starting_point
 from samples import ASPIRIN, assert_close, molecule
 
 SMILES = [ASPIRIN, "Nc1ccncc1", "CC(=O)N(C)C", "O=C1CCCCN1", "c1ccsc1CO", "Clc1ccccc1"]
-SMALL = {"features": 24, "hidden": 24, "channels": 6, "moments": 8, "passed": 4, "head": 16}
+SMALL = {
+    "features": 24,
+    "hidden": 24,
+    "channels": 6,
+    "moments": 8,
+    "passed": 4,
+    "head": 16,
+}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +52,7 @@ def library(trained):
 
 @pytest.fixture(scope="module")
 def data(engine, library):
-    data = label_shard(library, engine, seed=0, n_molecules=50)
+    data = label_broadly(library, engine, np.random.default_rng(0), n_molecules=50)
     references = data.batch.total(engine.model.reference_energies(data.batch.numbers))
     return replace(data, labels=replace(data.labels, energy=data.labels.energy + references))
 
@@ -57,8 +71,51 @@ def test_labels_cover_ions_and_probes_and_leave_out_banned_molecules(data):
 
 
 def test_a_seed_fixes_the_labels(engine, library):
-    first, second = (label_shard(library, engine, seed=3, n_molecules=16) for _ in range(2))
+    first, second = (
+        label_broadly(library, engine, np.random.default_rng(3), n_molecules=16) for _ in range(2)
+    )
     assert np.array_equal(first.batch.positions, second.batch.positions)
+
+
+def test_guided_labels_are_relaxed_scans_and_thermal_frames(engine, library):
+    data = label_guided(library, engine, engine, np.random.default_rng(1), n_molecules=24)
+    assert set(data.kind) >= {"minimum", "scan", "drug", "peptide", "odd ring", "water", "solvated"}
+    assert group_of(parse_smiles(ASPIRIN)) not in data.group
+    largest = data.batch.longest(data.labels.forces)
+    assert np.median(largest[data.kind == "minimum"]) < 0.2
+    assert np.median(largest[data.kind == "scan"]) < 0.8 < np.median(largest[data.kind == "drug"])
+
+
+def test_a_scan_goes_round_its_bond_and_stays_there(engine):
+    start = Start(molecule("c1ccccc1-c1ccccn1"), 1, "minimum")
+    points = guided._scans(engine, [start], np.random.default_rng(0))
+    angles = np.array([point.atoms.get_dihedral(4, 5, 6, 11) for point in points])
+    gaps = np.diff(np.sort((angles - start.atoms.get_dihedral(4, 5, 6, 11)) % 360), prepend=0)
+    assert len(points) == 4
+    assert 10 < gaps.min() < gaps.max() < 144
+
+
+@given(seed=st.integers(0, 1000))
+def test_dihedrals_and_their_slopes(seed):
+    corners, step = np.random.default_rng(seed).normal(size=(2, 1, 4, 3))
+    (angle,), slopes = dihedrals(corners)
+    assert_close(np.degrees(angle) % 360, Atoms("C4", corners[0]).get_dihedral(0, 1, 2, 3), 1e-6)
+    ahead, behind = (dihedrals(corners + sign * 1e-7 * step)[0] for sign in (1, -1))
+    assert_close((ahead - behind) / 2e-7, (slopes * step).sum(), 1e-4)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_an_epoch_holds_each_structure_once_and_pairs_relatives(data, paired):
+    order, seen = passes(data, 0, paired=paired, chances={"anion": 0.0}), []
+    wanted = np.flatnonzero(data.kind != "anion")
+    while len(seen) < len(wanted):
+        seen += next(order).tolist()
+    assert sorted(seen) == wanted.tolist()
+    ordered = data.select(np.array(seen))
+    partner = partners(ordered)
+    assert (ordered.batch.sizes[partner] == ordered.batch.sizes).all()
+    assert (ordered.batch.charge[partner] == ordered.batch.charge).all()
+    assert ((partner != np.arange(len(seen))).mean() > 0.35) == paired
 
 
 def test_labels_survive_a_trip_through_files(data, tmp_path):
@@ -73,7 +130,7 @@ def test_the_loss_gradient_equals_finite_differences(data):
     model, data = start(data)
     network = model.network
     part = data.select(np.flatnonzero(data.batch.charge)[:3])
-    fixed = [*loop._tensors(network.double(), part), torch.tensor([3.0, 2.0])]
+    fixed = [*loop._tensors(network.double(), part), torch.tensor([3.0, 5.0, 2.0])]
     weights = [weight.detach() for weight in weights_of(network).values()]
     _, *gradients = loss_gradient(network, *fixed, *weights)
     for index, gradient in enumerate(gradients):
@@ -124,7 +181,7 @@ def test_the_compiled_gradient_equals_the_plain_one(data):
     assert getattr(fast, "__name__", "") == "run"
     weights = [weight.detach() for weight in weights_of(network).values()]
     for n_structures in (1, 9):
-        tensors = [*loop._tensors(network, data.sample(n_structures)), torch.ones(2), *weights]
+        tensors = [*loop._tensors(network, data.sample(n_structures)), torch.ones(3), *weights]
         for actual, expected in zip(fast(tensors), plain(tensors), strict=True):
             assert_close(actual, expected, 1e-4 * max(1, expected.abs().max()))
 

@@ -103,8 +103,7 @@ def open_source(
         notes.append("Water and single ions were left out. Select 'all' to keep them.")
     _check_size(len(chosen))
     indices, graph = real[chosen], everything.subset(chosen)
-    if model is not None:
-        check_elements(model, graph.numbers, indices)
+    check_elements(model, graph.numbers, indices)
 
     unwrap = Unwrapper(graph)
     chunks = (unwrap(*c.of(indices), first.pbc) for c in chain([head], stream.chunks))
@@ -122,8 +121,7 @@ def open_source(
         formal = None if stream.formal is None else stream.formal[indices]
         total = infer_charge(graph, indices, formal=formal, frames=opening)
         notes.append(f"The total charge, {total}, was inferred from the bonds.")
-    if model is not None:
-        check_composition(model, graph.numbers, total)
+    check_composition(model, graph.numbers, total)
     return Subject(name, graph, total, indices, chain([opening], chunks), built, notes)
 
 
@@ -135,8 +133,7 @@ def _build(smiles: str, model: Model | None) -> formats.Stream:
             f"The SMILES has {len(numbers):,} atoms, and the limit is {MAX_SMILES_ATOMS}. "
             "Give a 3D structure file instead."
         )
-    if model is not None:
-        check_composition(model, numbers, Chem.GetFormalCharge(molecule))
+    check_composition(model, numbers, Chem.GetFormalCharge(molecule))
     return formats.from_atoms([embed(molecule)])
 
 

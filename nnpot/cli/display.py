@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
+from rich.markdown import Markdown
 from rich.progress import Progress as Bars
 from rich.table import Table
 
@@ -34,6 +36,13 @@ def progress_bar() -> Iterator[Progress]:
             bars.update(bars.task_ids[0], completed=done)
 
         yield update
+
+
+def show_card() -> None:
+    """Print the bundled model's card, as far as its finer measurements."""
+    card = files("nnpot.models").joinpath("organic.md").read_text(encoding="utf-8")
+    text = card.partition("\n## Against the teacher")[0]
+    Console(width=100).print("", Markdown(text, hyperlinks=False))
 
 
 def show(analysis: Analysis, folder: Path) -> None:

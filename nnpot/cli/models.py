@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
+from nnpot.errors import InputError
 
 
 def distill(
@@ -15,8 +16,15 @@ def distill(
     teacher: Annotated[str, Option(help="aimnet2, xtb, or module:function.")] = "aimnet2",
     start: Annotated[str | None, Option("--from", help="'bundled', or a model file.")] = None,
     charge: Charge = None,
-    labels: Annotated[int, Option(help="Structures for the teacher to label.")] = 3000,
-    minutes: Annotated[float, Option(help="Minutes of training.")] = 6.0,
+    general: Annotated[
+        bool, Option("--general", help="Also learn their pieces, ions, dimers and solvates.")
+    ] = False,
+    labels: Annotated[
+        int | None, Option(help="Structures to label. Default: 3000, or 50000 with --general.")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(help="Minutes of training. Default: 6, or 20 with --general.")
+    ] = None,
     seed: Annotated[int, Option(help="For the sampling and the order of training.")] = 0,
     device: Device = "auto",
 ) -> None:
@@ -24,17 +32,29 @@ def distill(
 
     Example: nnpot distill "CC(=O)Oc1ccccc1C(=O)O" --from bundled --out aspirin-model
     """
-    from nnpot.analysis.library import read_molecules
+    from nnpot.analysis.library import read_molecules, read_smiles
     from nnpot.cli.display import progress_bar
     from nnpot.models.storage import load
     from nnpot.training import distill as job
+    from nnpot.training.library import Library
     from nnpot.training.teacher import find_teacher
 
-    budget = job.Budget(labels=labels, minutes=minutes, seed=seed)
+    if general and charge is not None:
+        raise InputError("With --general each SMILES has its own charge. Leave out --charge.")
+    usual = job.Budget(labels=50_000, minutes=20.0) if general else job.Budget()
+    budget = job.Budget(
+        labels=usual.labels if labels is None else labels,
+        minutes=usual.minutes if minutes is None else minutes,
+        seed=seed,
+    )
     base = None if start is None else load(None if start == "bundled" else start)
     source = find_teacher(teacher)
     with progress_bar() as progress:
-        structures = read_molecules(molecules, charge=charge, progress=progress)
+        structures = (
+            Library.around(read_smiles(molecules))
+            if general
+            else read_molecules(molecules, charge=charge, progress=progress)
+        )
         job.distill(
             structures, source, out, start=base, budget=budget, device=device, progress=progress
         )
@@ -78,10 +98,11 @@ def refit(
 
 
 def info(model: ModelFile = None) -> None:
-    """Describe a model, and what this machine can run it on."""
+    """Describe a model, and what this machine can run it on. The bundled one has a model card."""
     from importlib.metadata import version
     from importlib.util import find_spec
 
+    from nnpot.cli.display import show_card
     from nnpot.runtime.engine import Engine
     from nnpot.runtime.programs import cache_folder, find_compiler
 
@@ -105,3 +126,5 @@ def info(model: ModelFile = None) -> None:
     }
     for name, value in lines.items():
         typer.echo(f"{name:<17}{value}")
+    if model is None:
+        show_card()

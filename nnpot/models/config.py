@@ -31,6 +31,10 @@ class Architecture:
         Width of each atom's scalar state, and of the MLP that updates it.
     channels, radial
         Scalars that an atom sends, and the radial functions that weight them.
+    first_channels
+        `channels` of the first layer, whose messages say only which element sends them.
+    cubic
+        Whether products of three moments join their squares, which gives four-body terms.
     moments
         Vectors, and as many rank-two tensors, that each atom forms from its messages.
     passed
@@ -49,7 +53,9 @@ class Architecture:
     features: int = 128
     hidden: int = 128
     channels: int = 16
-    radial: int = 8
+    first_channels: int = 10
+    radial: int = 12
+    cubic: bool = True
     moments: int = 32
     passed: int = 16
     head: int = 64

@@ -60,3 +60,13 @@ def describe(
     )
     basis = harmonics[:, :, None] * (radial * envelope[:, None])[:, None]
     return Geometry(basis.flatten(1, 2), falloff * envelope[..., None])
+
+
+def cubic_invariants(moments: Tensor) -> tuple[Tensor, Tensor]:
+    """v·Tv and det T, each [atoms, n], of the vectors and tensors in `moments` [atoms, 8, n]."""
+    x, y, z, xy, yz, zx, axial, planar = moments.unbind(1)
+    third = axial / math.sqrt(3.0)
+    xx, yy, zz = planar - third, -planar - third, 2 * third
+    along = xx * x * x + yy * y * y + zz * z * z + 2 * (xy * x * y + yz * y * z + zx * z * x)
+    determinant = xx * yy * zz + 2 * xy * yz * zx - xx * yz * yz - yy * zx * zx - zz * xy * xy
+    return along, determinant

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from nnpot.models import pair_terms
 from nnpot.models.config import Architecture
-from nnpot.models.geometry import DEGREES, Geometry, describe
+from nnpot.models.geometry import DEGREES, Geometry, cubic_invariants, describe
 from nnpot.models.inputs import Inputs, Table
 from nnpot.models.rules import Plain
 
@@ -64,20 +64,21 @@ class Layer(Matrices):
         super().__init__(generator)
         self.shape = shape
         self.passed = 0 if first else shape.passed
-        summed = shape.radial * shape.channels
-        self.send = self.matrix(shape.features, shape.channels + self.passed)
+        self.channels = shape.first_channels if first else shape.channels
+        summed, invariants = shape.radial * self.channels, (4 if shape.cubic else 2) * shape.moments
+        self.send = self.matrix(shape.features, self.channels + self.passed)
         self.vectors = self.matrix(summed + self.passed, shape.moments, 1.5)
         self.tensors = self.matrix(summed + self.passed, shape.moments, 1.5)
-        self.expand = self.matrix(shape.features + summed + 2 * shape.moments, shape.hidden)
+        self.expand = self.matrix(shape.features + summed + invariants, shape.hidden)
         self.reduce = self.matrix(shape.hidden, shape.features)
 
     def forward(
         self, state: Tensor, moments: Tensor | None, geometry: Geometry, near: Table, rules: Plain
     ) -> tuple[Tensor, Tensor]:
         """Update the scalars [atoms, features] and the l = 1 and 2 moments [atoms, 8, moments]."""
-        sent, gates = (state @ self.send).split([self.shape.channels, self.passed], dim=1)
+        sent, gates = (state @ self.send).split([self.channels, self.passed], dim=1)
         sums = torch.bmm(geometry.basis, near.gather(sent))
-        sums = sums.reshape(-1, sum(DEGREES), self.shape.radial * self.shape.channels)
+        sums = sums.reshape(-1, sum(DEGREES), self.shape.radial * self.channels)
         scalars, *directed = sums.split(DEGREES, dim=1)
         if moments is not None and self.passed:
             outgoing = moments[..., : self.passed] * rules.weight(2 * torch.sigmoid(gates))[:, None]
@@ -88,6 +89,8 @@ class Layer(Matrices):
         if moments is not None:
             mixed = mixed + 0.5 * moments
         invariants = [rules.square(part).sum(1) for part in mixed.split(DEGREES[1:], dim=1)]
+        if self.shape.cubic:
+            invariants += [rules.product(cube, 3) for cube in cubic_invariants(mixed)]
         seen = rules.temper(torch.cat([state, scalars[:, 0], *invariants], dim=1))
         return state + rules.silu(seen @ self.expand) @ self.reduce, mixed
 

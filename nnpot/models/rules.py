@@ -21,6 +21,10 @@ class Plain:
         """x², with the relevance split equally between the two factors."""
         return x * self.weight(x)
 
+    def product(self, value: Tensor, degree: int) -> Tensor:
+        """Mark a sum of products of `degree` signals each, which share its relevance equally."""
+        return value
+
     def silu(self, x: Tensor) -> Tensor:
         """x σ(x)."""
         return x * self.weight(torch.sigmoid(x))
@@ -56,3 +60,6 @@ class Relevance(Plain):
 
     def weight(self, factor: Tensor) -> Tensor:
         return factor.detach()
+
+    def product(self, value: Tensor, degree: int) -> Tensor:
+        return torch.lerp(value.detach(), value, 1 / degree)

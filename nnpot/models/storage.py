@@ -21,7 +21,7 @@ from nnpot.models.model import Calibration, Committee, Model
 from nnpot.models.network import Network
 from nnpot.models.readout import RingReadout
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 500_000_000
 BUNDLED = Path(__file__).with_name("organic.safetensors")
 ModelLike = Model | str | os.PathLike[str] | None
@@ -121,7 +121,10 @@ def _assemble(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         module.load_state_dict(state, assign=True)
         return module
 
-    shape = Architecture.from_dict(document["architecture"])
+    fields = document["architecture"]
+    if document["format"] == 1:
+        fields = {**fields, "first_channels": fields["channels"], "cubic": False}
+    shape = Architecture.from_dict(fields)
     lowest, highest = document["charge_range"]
     return Model(
         network=filled(Network(shape), "network."),

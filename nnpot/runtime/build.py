@@ -32,8 +32,9 @@ def build(description: str, path: Path) -> None:
     network = Network(program.shape).to(device, dtype)
     varying = example_inputs(dtype, device).flatten()
     if program.labelled:
-        shapes = ((STRUCTURES,), (ATOMS, 3), (ATOMS,), (2,))
-        varying += [torch.zeros(shape, dtype=dtype, device=device) for shape in shapes]
+        real = partial(torch.zeros, dtype=dtype, device=device)
+        partner = torch.arange(STRUCTURES, device=device)
+        varying += [real(STRUCTURES), real(ATOMS, 3), real(ATOMS), partner, real(3)]
     function = partial(pkgutil.resolve_name(program.function), network)
     with replacing(path) as partial_path:
         compile_package(function, varying, list(weights_of(network).values()), partial_path)

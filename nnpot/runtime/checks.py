@@ -15,8 +15,12 @@ CLOSEST = 0.2
 """Å. Nearer atoms are taken for a mistake in the input."""
 
 
-def check_elements(model: Model, numbers: np.ndarray, indices: np.ndarray | None = None) -> None:
+def check_elements(
+    model: Model | None, numbers: np.ndarray, indices: np.ndarray | None = None
+) -> None:
     """`indices` are the atoms' numbers in the user's input, if that holds other atoms too."""
+    if model is None:
+        return
     unknown = np.flatnonzero(~np.isin(numbers, model.elements))
     if len(unknown):
         first = unknown[0]
@@ -27,15 +31,15 @@ def check_elements(model: Model, numbers: np.ndarray, indices: np.ndarray | None
         )
 
 
-def check_composition(model: Model, numbers: np.ndarray, charge: int) -> None:
-    """Check the size, elements, charge and electron count of one structure."""
+def check_composition(model: Model | None, numbers: np.ndarray, charge: int) -> None:
+    """Check one structure's size and electron count, and that any model covers it."""
     if len(numbers) > MAX_ATOMS:
         raise InputError(
             f"The structure has {len(numbers):,} atoms, and the limit is {MAX_ATOMS:,}. "
             "Put only a part of it on the neural potential."
         )
     check_elements(model, numbers)
-    lowest, highest = model.charge_range
+    lowest, highest = (charge, charge) if model is None else model.charge_range
     if not lowest <= charge <= highest:
         raise InputError(
             f"The total charge is {charge:+d}, and this model was trained on {lowest:+d} to "
@@ -45,7 +49,7 @@ def check_composition(model: Model, numbers: np.ndarray, charge: int) -> None:
     if electrons % 2 or electrons <= 0:
         raise InputError(
             f"With a total charge of {charge:+d} the structure has {electrons} electrons, and "
-            "this model knows only closed shells, with an even number above zero. Check the "
+            "nnpot knows only closed shells, with an even number above zero. Check the "
             "charge, and look for a missing hydrogen."
         )
 

@@ -5,10 +5,8 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -18,27 +16,32 @@ from filelock import FileLock, Timeout
 
 from nnpot.errors import InputError
 from nnpot.files import replacing
-from nnpot.models.config import Architecture
 from nnpot.models.model import Model
 from nnpot.models.storage import load
 from nnpot.progress import Progress, silent
 from nnpot.runtime.batch import Batch
-from nnpot.runtime.checks import check_elements
+from nnpot.runtime.checks import check_composition, check_elements
 from nnpot.runtime.devices import choose_device
-from nnpot.runtime.engine import Engine
-from nnpot.training.dataset import Dataset
-from nnpot.training.exploration import explore
-from nnpot.training.labelling import label_conformers
-from nnpot.training.loop import Schedule, prepare, train
-from nnpot.training.references import less_references, starting_point
+from nnpot.training.library import Library
+from nnpot.training.loop import Schedule
+from nnpot.training.stages import START_FILE, Job
 from nnpot.training.teacher import Teacher
-from nnpot.training.uncertainty import with_uncertainty
 
 FORMAT = 1
-STAGES = ((0.7, 0.3), (0.15, 0.6), (0.15, 1.0))
-"""The share of the labels that each stage makes, and how far the training has come at its end."""
-FINE_TUNING = Schedule(learning_rate=2e-3, passes=1, energy_weight=(0.5, 3.0))
 MODEL_FILE = "model.safetensors"
+FROM_RANDOM = Schedule()
+FINE_TUNING = Schedule(learning_rate=2e-3, passes=1, energy_weight=(0.5, 3.0))
+GENERAL = Schedule(
+    learning_rate=2e-3,
+    weight_decay=0.02,
+    passes=4,
+    energy_weight=(1.5, 6.0),
+    difference_weight=(4.0, 16.0),
+    # Exotic ions are the most numerous and the hardest, and would take the network for themselves.
+    chances={"cation": 0.7, "anion": 0.7, "tautomer": 0.5, "ion pair": 0.5},
+)
+FEWEST_GENERAL_LABELS = 20_000
+"""One molecule in 80 sets the scale of the uncertainty, and fewer labels may hold none of those."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +69,7 @@ class Budget:
 
 
 def distill(
-    molecules: Sequence[Atoms],
+    molecules: Sequence[Atoms] | Library,
     teacher: Teacher,
     folder: str | os.PathLike[str],
     *,
@@ -80,44 +83,71 @@ def distill(
     Parameters
     ----------
     molecules
-        With their total charge in ``info``. Their conformers and vibrations are sampled.
+        With their total charge in ``info``. Their conformers and vibrations are sampled. A
+        `Library` gives a general model: of its molecules' pieces, ions, dimers and solvates too.
     start
         A model to fine-tune. Without one, training starts from random weights.
     """
-    folder, budget, batch = Path(folder), budget or Budget(), Batch.from_atoms(molecules)
-    if batch.pbc.any():
-        raise InputError(
-            "Periodic structures cannot be distilled from. Give molecules or clusters."
-        )
-    if ((batch.total(batch.numbers) - batch.charge) % 2).any():
-        raise InputError("A molecule has an odd number of electrons. Check charges and hydrogens.")
-    if start is not None:
-        check_elements(start, batch.numbers)
-    teacher.bind(batch)
+    folder, budget = Path(folder), budget or Budget()
+    if isinstance(molecules, Library):
+        if budget.labels < FEWEST_GENERAL_LABELS:
+            raise InputError(f"A general model needs at least {FEWEST_GENERAL_LABELS:,} labels.")
+        numbers, schedule = np.array(sorted(molecules.elements)), GENERAL
+        identity = " ".join(molecules.smiles).encode()
+        teacher.bind(Batch.from_atoms([Atoms(numbers)]))
+    else:
+        batch = _checked(molecules)
+        numbers, schedule = batch.numbers, FROM_RANDOM if start is None else FINE_TUNING
+        identity = batch.numbers.tobytes() + batch.charge.tobytes()
+        teacher.bind(batch)
+    check_elements(start, numbers)
     plan = {
         "format": FORMAT,
-        "molecules": zlib.crc32(batch.numbers.tobytes() + batch.charge.tobytes()),
+        "molecules": zlib.crc32(identity),
         "teacher": teacher.level_of_theory,
-        "start": None if start is None else zlib.crc32(start.references.tobytes()),
+        "start": None if start is None else _fingerprint(start),
         **asdict(budget),
     }
+    schedule = replace(schedule, minutes=budget.minutes, seed=budget.seed, compiled=budget.compiled)
     device = choose_device(device)
     _claim(folder, plan)
     try:
         with FileLock(folder / ".lock", blocking=False):
             if not (folder / MODEL_FILE).exists():
-                job = _Job(molecules, teacher, folder, budget, device, progress)
+                job = Job(molecules, teacher, folder, budget.labels, schedule, device, progress)
                 job.run(start).save(folder / MODEL_FILE)
     except Timeout:
         raise InputError(f"Another run is at work in {folder}. Wait for it to end.") from None
     return load(folder / MODEL_FILE)
 
 
+def _checked(molecules: Sequence[Atoms]) -> Batch:
+    batch = Batch.from_atoms(molecules)
+    if batch.pbc.any():
+        raise InputError("A periodic structure cannot be distilled. Give molecules or clusters.")
+    for atoms, charge in zip(molecules, batch.charge.tolist(), strict=True):
+        check_composition(None, atoms.numbers, charge)
+    return batch
+
+
+def _fingerprint(model: Model) -> int:
+    return zlib.crc32(model.references.tobytes())
+
+
 def _claim(folder: Path, plan: dict[str, object]) -> None:
     """Make the folder, or check that it holds this same job."""
-    record = folder / "plan.json"
+    record, own_start = folder / "plan.json", folder / START_FILE
     if record.is_file():
         earlier = json.loads(record.read_text(encoding="utf-8"))
+        # The bundled model changes between releases, so a run also goes on from its own copy.
+        if own_start.is_file() and earlier["start"] is not None:
+            if plan["start"] == _fingerprint(load(own_start)):
+                plan = {**plan, "start": earlier["start"]}
+            elif plan["start"] != earlier["start"]:
+                raise InputError(
+                    f"{folder} holds a run that began from another model. Resume it with "
+                    f"--from {own_start}, or choose another folder."
+                )
         for name in (name for name in plan if earlier.get(name) != plan[name]):
             raise InputError(
                 f"{folder} holds a run that differs in its {name}. Repeat its command to resume "
@@ -129,70 +159,3 @@ def _claim(folder: Path, plan: dict[str, object]) -> None:
     with replacing(record) as path:
         path.write_text(json.dumps(plan), encoding="utf-8")
     (folder / "labels").mkdir(exist_ok=True)
-
-
-@dataclass(frozen=True)
-class _Job:
-    molecules: Sequence[Atoms]
-    teacher: Teacher
-    folder: Path
-    budget: Budget
-    device: torch.device
-    progress: Progress
-
-    def run(self, start: Model | None) -> Model:
-        elements = tuple(sorted({int(z) for atoms in self.molecules for z in atoms.numbers}))
-        shape = Architecture(elements=elements) if start is None else start.network.shape
-        schedule = replace(
-            Schedule() if start is None else FINE_TUNING,
-            minutes=self.budget.minutes,
-            seed=self.budget.seed,
-            compiled=self.budget.compiled,
-        )
-        if schedule.compiled:
-            prepare(shape, self.device)
-        data = self._label(0, partial(label_conformers, self.molecules, self.teacher))
-        if not (first := self.folder / "start.safetensors").exists():
-            starting_point(start or shape, data, self.teacher.level_of_theory).save(first)
-        model = load(first)
-        model.network.to(self.device)
-
-        for stage, (_, until) in enumerate(STAGES):
-            if stage:
-                student = self._engine(with_uncertainty(self._engine(model), data))
-                data = self._label(stage, partial(explore, student, self.teacher, data))
-            train(
-                model.network,
-                less_references(data.split()[0], model),
-                schedule,
-                until=until,
-                checkpoint=self.folder / "checkpoint.pt",
-                on_step=lambda state: self.progress("Training", int(1000 * state.fraction), 1000),
-            )
-        origin = "Trained" if start is None else "Fine-tuned"
-        description = f"{origin} on {len(data):,} structures of {len(self.molecules):,} molecule(s)"
-        return replace(with_uncertainty(self._engine(model), data), description=description)
-
-    def _engine(self, model: Model) -> Engine:
-        return Engine(
-            model, device=self.device, compile="auto" if self.budget.compiled else "never"
-        )
-
-    def _label(self, stage: int, make: Callable[[np.random.Generator], Dataset]) -> Dataset:
-        """Make the stage's shards that are missing, and return all labels."""
-        wanted, done = round(STAGES[stage][0] * self.budget.labels), 0
-        for shard in count():
-            self.progress("Exploring" if stage else "Labelling", done, wanted)
-            path = self.folder / "labels" / f"stage{stage}_{shard:05d}.npz"
-            if not path.exists():
-                part = make(np.random.default_rng([self.budget.seed, stage, shard]))
-                if len(part) == 0:
-                    raise InputError(
-                        "The teacher failed on a whole group of structures. Try it on one of the "
-                        "molecules by itself."
-                    )
-                part.save(path)
-            done += len(np.load(path)["energy"])
-            if done >= wanted:
-                break
-        return Dataset.load(path.parent)

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
-from rdkit import Chem
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
-from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot.dynamics.probes import PROBES
 from nnpot.dynamics.walk import walk
-from nnpot.errors import InputError
 from nnpot.runtime.batch import Batch, Potential
 from nnpot.training import structures
 from nnpot.training.dataset import VALIDATION_ONE_IN, Dataset
-from nnpot.training.molecules import group_of, mutant, piece, skeleton
+from nnpot.training.library import Library, Start
 
 LARGEST_FORCE = 20.0
 """eV/Å. Beyond it the teacher is extrapolating too."""
@@ -28,63 +22,30 @@ APART = 3.0
 """Å between two molecules, beyond which next to no charge passes between them."""
 LARGEST_PARTNER = 16
 """Atoms in the second molecule of a dimer."""
-# Common solvents, ions and gases, which no cut through a larger molecule yields often enough.
-BASICS = """
-O N F Cl Br I S P C [HH] N#N C#N C=O O=C=O [C-]#[O+] C=C C#C CO OO O=S=O OS(=O)(=O)O OP(=O)(O)O
-O[N+](=O)[O-] [F-] [Cl-] [Br-] [I-] [OH-] [OH3+] [NH4+] C[NH3+] CC(=O)[O-] NC(N)=[NH2+] C[N+](C)(C)C
-CS(C)=O ClC(Cl)Cl ClCl BrBr c1ccccc1 c1ccncc1 c1cc[nH]c1
-""".split()
 
 
-@dataclass(frozen=True)
-class Library:
-    """What may be labelled.
-
-    Attributes
-    ----------
-    smiles
-        The source molecules.
-    banned_skeletons
-        InChIKey skeletons that must stay out of training.
-    banned_dimers
-        Pairs of formulas, each pair sorted, that must stay out of training.
-    """
-
-    smiles: Sequence[str]
-    elements: frozenset[int]
-    max_charge: int = 2
-    banned_skeletons: frozenset[str] = frozenset()
-    banned_dimers: frozenset[tuple[str, ...]] = frozenset()
-
-
-class Start(NamedTuple):
-    """A geometry from which the teacher walks."""
-
-    atoms: Atoms
-    group: int
-    kind: str
-
-
-def label_shard(library: Library, teacher: Potential, *, seed: int, n_molecules: int) -> Dataset:
-    """Label about 20 structures for each of `n_molecules` drawn from the library."""
-    rng = np.random.default_rng(seed)
-    parents = [_draw(library, rng) for _ in range(n_molecules)]
-    first, settled = _label(teacher, parents, 3, rng)
+def label_broadly(
+    library: Library, teacher: Potential, rng: np.random.Generator, *, n_molecules: int
+) -> Dataset:
+    """Label about 16 structures for each of `n_molecules` drawn from the library."""
+    parents = library.draw_many(library.anything, "molecule", n_molecules, rng)
+    first, settled = _walk(teacher, parents, 3, rng)
     parents = [start._replace(atoms=atoms) for start, atoms in zip(parents, settled, strict=True)]
     partners = [start.atoms for start in parents if len(start.atoms) <= LARGEST_PARTNER]
     derived = [
         Start(atoms, parent.group, kind)
         for parent in parents
         for kind, atoms in _derive(parent.atoms, partners or [parent.atoms], rng)
-        if atoms is not None and _allowed(library, atoms)
+        if atoms is not None and library.allows(atoms)
     ]
     for n_waters in rng.integers(2, 33, n_molecules // 16):
         cluster = structures.solvated(None, n_waters, rng)
-        derived.append(Start(cluster, int(rng.integers(2**32)), "water"))
+        if library.allows(cluster):
+            derived.append(Start(cluster, int(rng.integers(2**32)), "water"))
     # A cold walk converges in a few steps; it takes more for new bonds than for soft contacts.
     reactive = {"cation", "anion", "tautomer"}
-    second = _label(teacher, [s for s in derived if s.kind in reactive], 4, rng)[0]
-    third = _label(teacher, [s for s in derived if s.kind not in reactive], 3, rng)[0]
+    second = _walk(teacher, [s for s in derived if s.kind in reactive], 4, rng)[0]
+    third = _walk(teacher, [s for s in derived if s.kind not in reactive], 3, rng)[0]
     return without_smeared_ions(Dataset.join([first, second, third]))
 
 
@@ -100,7 +61,13 @@ def label_conformers(
         atoms.rattle(0.02, rng=rng)
         # One walk in ten is for validation: of so few molecules, none can be spared.
         starts.append(Start(atoms, VALIDATION_ONE_IN // 10 * walker, "molecule"))
-    return _label(teacher, starts, 4, rng)[0]
+    return _walk(teacher, starts, 4, rng)[0]
+
+
+def label(teacher: Potential, starts: Sequence[Start]) -> Dataset:
+    """Label the geometries as they are."""
+    batch, group, kind = _columns(starts)
+    return sound(Dataset(batch, teacher.bind(batch)(batch.positions), group, kind))
 
 
 def sound(data: Dataset) -> Dataset:
@@ -122,36 +89,6 @@ def without_smeared_ions(data: Dataset) -> Dataset:
         charge = np.bincount(connected_components(near)[1], data.labels.charges[atoms])
         kept[index] = np.abs(charge - charge.round()).max() < 0.15
     return data.select(np.flatnonzero(kept))
-
-
-def formulas(atoms: Atoms) -> tuple[str, ...]:
-    """The sorted formulas of the separate molecules in a structure."""
-    fragments = Graph.from_atoms(atoms).fragments
-    return tuple(sorted(atoms[fragment].get_chemical_formula() for fragment in fragments))
-
-
-def _draw(library: Library, rng: np.random.Generator) -> Start:
-    while True:
-        basic = rng.random() < 0.05
-        source = BASICS if basic else library.smiles
-        smiles = source[int(rng.integers(len(source)))]
-        molecule = Chem.MolFromSmiles(smiles)
-        if molecule is not None and not basic and rng.random() < 0.82:
-            molecule = piece(molecule, int(rng.integers(2, 15)), rng)
-            for _ in range(rng.choice([0, 0, 1, 2, 3])):
-                molecule = molecule and (mutant(molecule, rng) or molecule)
-        if molecule is None or molecule.GetNumHeavyAtoms() > 34:
-            continue
-        if skeleton(molecule) in library.banned_skeletons:
-            continue
-        group = group_of(molecule)
-        try:
-            molecule = parse_smiles(Chem.MolToSmiles(molecule))
-            atoms = embed(molecule, seed=int(rng.integers(2**31)), attempts=3)
-        except InputError:
-            continue
-        if _allowed(library, atoms):
-            return Start(atoms, group, "molecule")
 
 
 def _derive(
@@ -198,22 +135,11 @@ def _derive(
         yield "solvated", structures.solvated(solute, int(rng.integers(1, 15)), rng)
 
 
-def _allowed(library: Library, atoms: Atoms) -> bool:
-    return (
-        library.elements.issuperset(atoms.numbers.tolist())
-        and abs(atoms.info["charge"]) <= library.max_charge
-        and atoms.numbers.sum() > atoms.info["charge"]
-        and (atoms.numbers.sum() - atoms.info["charge"]) % 2 == 0
-        and formulas(atoms) not in library.banned_dimers
-    )
-
-
-def _label(
+def _walk(
     teacher: Potential, starts: Sequence[Start], n_samples: int, rng: np.random.Generator
 ) -> tuple[Dataset, list[Atoms]]:
     """The labelled samples of each start's walk, and where each walk ended."""
-    batch = Batch.from_atoms([start.atoms for start in starts])
-    group, kind = np.array([s.group for s in starts]), np.array([s.kind for s in starts])
+    batch, group, kind = _columns(starts)
     hot = np.exp(rng.uniform(np.log(100.0), np.log(1000.0), len(starts)))
     temperature = np.where(rng.random(len(starts)) < 0.25, 10.0, hot)
     parts = []
@@ -222,3 +148,8 @@ def _label(
     ):
         parts.append(sound(Dataset(sample, labels, group, kind)))
     return Dataset.join(parts), sample.to_atoms()
+
+
+def _columns(starts: Sequence[Start]) -> tuple[Batch, np.ndarray, np.ndarray]:
+    atoms, group, kind = zip(*starts, strict=True)
+    return Batch.from_atoms(atoms), np.array(group), np.array(kind)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,9 @@ from nnpot.runtime.programs import Program, Runner
 from nnpot.runtime.search import batch_pairs
 from nnpot.training.dataset import Dataset
 from nnpot.training.loss import loss_gradient
+from nnpot.training.order import partners, passes
 from nnpot.training.soap import Soap
 
-ATOMS_PER_PASS = 320
-"""So few that one pass stays in a CPU's cache."""
 WARM_UP = 0.02
 CHECKPOINT_FORMAT = 1
 CHECKPOINT_EVERY = 120.0
@@ -44,12 +43,16 @@ class Schedule:
     steps
         If given, it replaces `minutes`, and the run is reproducible.
     passes
-        Groups of `ATOMS_PER_PASS` atoms whose gradients are summed for one step.
+        Groups of `order.ATOMS_PER_PASS` atoms whose gradients are summed for one step.
     energy_weight
         An error of 1 eV in a structure's energy counts as much as this many of 1 eV/Å in an atom's
         force. It rises linearly from the first value to the second.
+    difference_weight
+        The same for the energy difference of two conformers or isomers.
     charge_weight
         The same for an error of 1 e in an atom's charge, if the labels have charges.
+    chances
+        By `Dataset.kind`, the share of its structures that each epoch sees, if not all.
     """
 
     minutes: float = 10.0
@@ -58,7 +61,9 @@ class Schedule:
     weight_decay: float = 0.01
     passes: int = 2
     energy_weight: tuple[float, float] = (1.0, 5.0)
+    difference_weight: tuple[float, float] = (0.0, 0.0)
     charge_weight: float = 2.0
+    chances: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
     compiled: bool = True
 
@@ -100,14 +105,17 @@ def train(
         progress = Standing(**saved["progress"])
 
     gradient_of = _gradient_function(network, compiled=schedule.compiled)
-    passes = islice(_passes(data, schedule.seed), progress.step * schedule.passes, None)
+    paired = any(schedule.difference_weight)
+    order = passes(data, schedule.seed, paired=paired, chances=schedule.chances)
+    order = islice(order, progress.step * schedule.passes, None)
     charge_weight = schedule.charge_weight if np.isfinite(data.labels.charges).all() else 0.0
     saved_at = progress.seconds
     while progress.fraction < until:
         started = time.thread_time()
-        parts = [data.select(structures) for structures in islice(passes, schedule.passes)]
-        energy_weight = np.interp(progress.fraction, (0, 1), schedule.energy_weight)
-        emphasis = weights[0].new_tensor([energy_weight, charge_weight])
+        parts = [data.select(structures) for structures in islice(order, schedule.passes)]
+        ramps = (schedule.energy_weight, schedule.difference_weight)
+        on_energies = [np.interp(progress.fraction, (0, 1), ramp) for ramp in ramps]
+        emphasis = weights[0].new_tensor([*on_energies, charge_weight])
         results = [gradient_of([*_tensors(network, part), emphasis, *weights]) for part in parts]
         loss, *gradients = (sum(terms[1:], terms[0]) for terms in zip(*results, strict=True))
         n_atoms = sum(len(part.batch.numbers) for part in parts)
@@ -157,20 +165,10 @@ def _gradient_function(network: Network, *, compiled: bool) -> Runner:
     return runner or (lambda tensors: loss_gradient(network, *tensors))
 
 
-def _passes(data: Dataset, seed: int) -> Iterator[np.ndarray]:
-    """Structure indices without end. Those of one pass are of similar size, to save padding."""
-    sizes = data.batch.sizes
-    for epoch in count():
-        rng = np.random.default_rng([seed, epoch])
-        order = np.argsort(sizes * rng.uniform(0.9, 1.1, len(sizes)))
-        run = (np.cumsum(sizes[order]) - 1) // ATOMS_PER_PASS
-        groups = np.split(order, np.flatnonzero(np.diff(run)) + 1)
-        yield from (groups[index] for index in rng.permutation(len(groups)))
-
-
 def _tensors(network: Network, part: Dataset) -> list[Tensor]:
     dtype, device = network.embedding.dtype, network.embedding.device
     pairs = batch_pairs(part.batch, part.batch.positions, network.shape.long_cutoff)
     inputs = make_inputs(network.shape, part.batch, pairs, dtype=dtype, device=device)
     labels = (part.labels.energy, part.labels.forces, np.nan_to_num(part.labels.charges))
-    return [*inputs.flatten(), *map(partial(torch.tensor, dtype=dtype, device=device), labels)]
+    targets = map(partial(torch.tensor, dtype=dtype, device=device), labels)
+    return [*inputs.flatten(), *targets, torch.tensor(partners(part), device=device)]

@@ -9,17 +9,18 @@ from nnpot.models.inputs import N_INPUTS, Inputs
 from nnpot.models.network import Network
 from nnpot.runtime.forces import call_with
 
-N_TARGETS = 4
+N_TARGETS = 5
 
 
 def loss_gradient(network: Network, *tensors: Tensor) -> list[Tensor]:
     """The summed loss, then its gradient for each parameter.
 
-    `tensors` are the flattened inputs, the target energies, forces and charges, the emphasis on
-    energies and on charges beside forces [2], and the weights.
+    `tensors` are the flattened inputs, the target energies, forces and charges, each
+    structure's partner, the emphasis beside forces on energies, on their differences from the
+    partner's and on charges [3], and the weights.
     """
     inputs = Inputs.unflatten(tensors)
-    energy, forces, charges, emphasis = tensors[N_INPUTS : N_INPUTS + N_TARGETS]
+    energy, forces, charges, partner, emphasis = tensors[N_INPUTS : N_INPUTS + N_TARGETS]
     weights = tensors[N_INPUTS + N_TARGETS :]
     n_parameters = len(list(network.parameters()))
     with torch.enable_grad():
@@ -28,10 +29,12 @@ def loss_gradient(network: Network, *tensors: Tensor) -> list[Tensor]:
         outputs = call_with(network, (*parameters, *weights[n_parameters:]), inputs)
         energies = outputs.learned + outputs.analytic
         (slope,) = torch.autograd.grad(energies.sum(), inputs.positions, create_graph=True)
+        error = inputs.total(energies) - energy
         loss = (
             _rounded_norm(((slope.to(forces.dtype) + forces) ** 2).sum(1), 0.02)
-            + emphasis[0] * _rounded_norm((inputs.total(energies) - energy) ** 2, 0.02)
-            + emphasis[1] * _rounded_norm((outputs.charges - charges) ** 2, 0.01)
+            + emphasis[0] * _rounded_norm(error**2, 0.02)
+            + emphasis[1] * _rounded_norm((error - error[partner]) ** 2, 0.015)
+            + emphasis[2] * _rounded_norm((outputs.charges - charges) ** 2, 0.01)
         )
         return [loss.detach(), *torch.autograd.grad(loss, parameters)]
 

@@ -10,6 +10,7 @@ import zlib
 
 import numpy as np
 from rdkit import Chem, rdBase
+from rdkit.Chem import rdChemReactions
 
 # The elements that can stand in for an atom with this many bonds to heavy atoms; repeats weight.
 SUBSTITUTES = {
@@ -17,6 +18,18 @@ SUBSTITUTES = {
     2: (6, 6, 7, 7, 7, 7, 8, 8, 8, 16, 16, 15),
     3: (6, 6, 7, 7, 7, 7, 7, 15),
 }
+GROUPS = "C N O F Cl C#N C=O OC C(=O)O c1ccccc1".split()
+# What takes up or gives off a proton in water, or nearly does; the first atom carries the charge.
+IONISABLE = (
+    (1, "[NX3;+0;!$(N[!#6;!#1]);!$(N[#6;!X4])]"),
+    (1, "[NX2;+0;$(N=C)]"),
+    (1, "[nX2;+0]"),
+    (-1, "[OH;$(O[C,S,P]=O),$(Oa),$(O[#7]),$(OC=C)]"),
+    (-1, "[SH]"),
+    (-1, "[NX3;!H0;+0;$(NS(=O)=O),$(N(C=O)C=O)]"),
+    (-1, "[nH;+0]"),
+)
+AMINO_ACIDS = "GGAAASSCDEFHIKLMNPPQRTVWY"
 
 
 def skeleton(molecule: Chem.Mol) -> str:
@@ -91,6 +104,47 @@ def mutant(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
         end.SetNumExplicitHs(0)
         end.SetNoImplicit(False)
     return _checked(edited)
+
+
+def substituted(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
+    """The molecule with one hydrogen replaced by a common group."""
+    holders = [atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetTotalNumHs()]
+    if not holders:
+        return None
+    edited = Chem.RWMol(Chem.CombineMols(molecule, Chem.MolFromSmiles(rng.choice(GROUPS))))
+    holder = edited.GetAtomWithIdx(int(rng.choice(holders)))
+    holder.SetNumExplicitHs(max(holder.GetNumExplicitHs() - 1, 0))
+    edited.AddBond(holder.GetIdx(), molecule.GetNumAtoms(), Chem.BondType.SINGLE)
+    return _checked(edited)
+
+
+def ionised(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
+    """The molecule with one base protonated or one acid deprotonated."""
+    sites = [
+        (sign, match[0])
+        for sign, pattern in IONISABLE
+        for match in molecule.GetSubstructMatches(Chem.MolFromSmarts(pattern))
+    ]
+    if not sites:
+        return None
+    sign, index = sites[rng.integers(len(sites))]
+    edited = Chem.RWMol(molecule)
+    atom = edited.GetAtomWithIdx(index)
+    atom.SetNumExplicitHs(atom.GetTotalNumHs() + sign)
+    atom.SetNoImplicit(True)
+    atom.SetFormalCharge(sign)
+    return _checked(edited)
+
+
+def peptide(n_residues: int, rng: np.random.Generator) -> Chem.Mol:
+    """A random peptide, most often with acetyl and methylamide caps."""
+    molecule = Chem.MolFromSequence("".join(rng.choice(list(AMINO_ACIDS), n_residues)))
+    caps = ("[N;!H0;$(NCC=O);!$(NC=O):1]>>[N:1]C(C)=O", "[C;$(CCN):1](=O)[OH]>>[C:1](=O)NC")
+    for cap in caps:
+        if rng.random() < 0.75:
+            molecule = rdChemReactions.ReactionFromSmarts(cap).RunReactants([molecule])[0][0]
+            Chem.SanitizeMol(molecule)
+    return molecule
 
 
 def _checked(edited: Chem.RWMol) -> Chem.Mol | None:

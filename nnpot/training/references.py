@@ -14,22 +14,22 @@ from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 
 
-def starting_point(base: Architecture | Model, data: Dataset, level_of_theory: str) -> Model:
-    """A new network, or a copy of a trained one, with its references fitted to `data`.
+def starting_point(base: Architecture | Engine, data: Dataset, level_of_theory: str) -> Model:
+    """A new network, or a copy of an engine's, with its references fitted to `data`.
 
     It covers the elements and charges of the data, and no more.
     """
-    if isinstance(base, Model):
-        network, references = copy.deepcopy(base.network), base.references
-        data_left = less_references(data.sample(5000), base)
-        unexplained = data_left.labels.energy - Engine(base)(data_left.batch).energy
+    if isinstance(base, Engine):
+        network, references = copy.deepcopy(base.model.network), base.model.references
+        data_left = less_references(data.sample(5000), base.model)
+        unexplained = data_left.labels.energy - base(data_left.batch).energy
         batch = data_left.batch
     else:
         network, references = Network(base), np.zeros(len(base.elements))
         batch, unexplained = data.batch, data.labels.energy
     counts = [batch.total(1.0 * (batch.numbers == number)) for number in network.shape.elements]
     # Ions of both signs cost energy; a column for that keeps it out of the elements' values.
-    both_signs = batch.charge.min() < 0 < batch.charge.max() and not isinstance(base, Model)
+    both_signs = batch.charge.min() < 0 < batch.charge.max() and not isinstance(base, Engine)
     columns = np.c_[*counts, batch.charge, both_signs * np.abs(batch.charge)]
     solution = np.linalg.lstsq(columns, unexplained, rcond=None)[0]
     network.energy_per_charge.data += solution[-2]

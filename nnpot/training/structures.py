@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -19,32 +21,81 @@ CLASH = 0.62
 """Share of the summed van der Waals radii below which two unbonded atoms clash."""
 
 
+class Rotor(NamedTuple):
+    """A bond outside rings, the atoms on the side of `second`, and how far it may turn."""
+
+    first: int
+    second: int
+    side: np.ndarray
+    limit: float
+
+    def turned(self, atoms: Atoms, angle: float, clash: float = CLASH) -> Atoms | None:
+        """A copy turned by `angle` radians, unless that brings atoms closer than `clash`."""
+        result = atoms.copy()
+        positions, side = result.positions, self.side
+        pivot = positions[self.second].copy()
+        axis = pivot - positions[self.first]
+        turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * angle)
+        positions[side] = turn.apply(positions[side] - pivot) + pivot
+        fixed = np.setdiff1d(np.arange(len(atoms)), [*side, self.first])
+        free = _closeness(atoms.numbers, positions, side[side != self.second], fixed) > clash
+        return result if free else None
+
+
+def rotors(atoms: Atoms, graph: Graph, bonds: np.ndarray) -> Iterator[Rotor]:
+    """Those of the graph's bonds, by index, about which something can turn."""
+    for index in bonds:
+        i, j = graph.bonds[index].tolist()
+        if min(graph.degrees[i], graph.degrees[j]) < 2:
+            continue
+        side, frontier = {j}, [k for k in graph.neighbours[j] if k != i]
+        while frontier and i not in side:
+            side.add(atom := frontier.pop())
+            frontier += [k for k in graph.neighbours[atom] if k not in side]
+        if i not in side:
+            length = atoms.get_distance(i, j)
+            # A double bond twisted through 90° is a diradical, which the teacher does not know.
+            double = length < 1.31 or (length < 1.37 and (atoms.numbers[[i, j]] == CARBON).all())
+            yield Rotor(i, j, np.array(sorted(side)), 0.7 if double else np.pi)
+
+
 def twisted(atoms: Atoms, rng: np.random.Generator) -> Atoms | None:
     """A conformer with up to three bonds outside rings turned by random angles."""
     graph = Graph.from_atoms(atoms)
-    result, n_turned, wanted = atoms.copy(), 0, rng.integers(1, 4)
-    for index in rng.permutation(len(graph.bonds)):
-        i, j = graph.bonds[index]
-        if min(len(graph.neighbours[i]), len(graph.neighbours[j])) < 2:
-            continue
-        cut = Graph(graph.numbers, np.delete(graph.bonds, index, axis=0))
-        side = next(fragment for fragment in cut.fragments if j in fragment)
-        if i in side:
-            continue
-        positions = result.positions.copy()
-        axis = positions[j] - positions[i]
-        length = np.linalg.norm(axis)
-        # A double bond twisted through 90° is a diradical, which the teacher does not know.
-        limit = 0.7 if length < 1.31 or (length < 1.37 and _are_carbons(atoms, i, j)) else np.pi
-        turn = Rotation.from_rotvec(axis / length * rng.uniform(-limit, limit))
-        positions[side] = turn.apply(positions[side] - positions[j]) + positions[j]
-        moving, fixed = side[side != j], np.setdiff1d(np.arange(len(atoms)), [*side, i])
-        if _closeness(atoms.numbers, positions, moving, fixed) > CLASH:
-            result.positions = positions
-            n_turned += 1
+    result, n_turned, wanted = atoms, 0, rng.integers(1, 4)
+    for rotor in rotors(atoms, graph, rng.permutation(len(graph.bonds))):
+        if turned := rotor.turned(result, rng.uniform(-rotor.limit, rotor.limit)):
+            result, n_turned = turned, n_turned + 1
         if n_turned == wanted:
             break
     return result if n_turned else None
+
+
+def scanned(
+    atoms: Atoms, n_points: int, rng: np.random.Generator
+) -> tuple[list[Atoms], list[int]] | None:
+    """Rigid turns about one single bond, spread over the circle, and the atoms of its dihedral."""
+    graph = Graph.from_atoms(atoms)
+    heavy_degree = np.array([(graph.numbers[row] != HYDROGEN).sum() for row in graph.neighbours])
+    choices, weights = [], []
+    for rotor in rotors(atoms, graph, np.arange(len(graph.bonds))):
+        i, j = rotor.first, rotor.second
+        a, b = (
+            max((k for k in graph.neighbours[near] if k != far), key=graph.numbers.__getitem__)
+            for near, far in ((i, j), (j, i))
+        )
+        if rotor.limit == np.pi and max(atoms.get_angles([[a, i, j], [i, j, b]])) < 155:
+            choices.append((rotor, [a, i, j, b]))
+            # Conjugation is what makes a torsion hard to learn, and a methyl group is the easiest.
+            flat = (graph.degrees[[i, j]] < 4) | (graph.numbers[[i, j]] != CARBON)
+            substituted = np.where(heavy_degree[[i, j]] > 1, 1, 0.1 + flat / 4)
+            weights.append(np.prod((1 + flat) * substituted))
+    if not choices:
+        return None
+    rotor, quartet = choices[rng.choice(len(choices), p=np.array(weights) / sum(weights))]
+    angles = 2 * np.pi * (np.arange(1, n_points + 1) + rng.uniform(-0.5, 0.5, n_points))
+    points = (rotor.turned(atoms, angle / (n_points + 1), CLASH - 0.2) for angle in angles)
+    return [point for point in points if point], quartet
 
 
 def probed(atoms: Atoms, probe: Probe, rng: np.random.Generator) -> Atoms | None:
@@ -89,9 +140,12 @@ def deprotonated(atoms: Atoms, rng: np.random.Generator) -> Atoms | None:
     return result
 
 
-def dimer(atoms: Atoms, partner: Atoms, rng: np.random.Generator) -> Atoms:
-    """Two molecules, from closer than contact to 10 Å apart, half of them hydrogen-bonded."""
-    gap = rng.uniform(0.5, 7.0) if rng.random() < 0.25 else rng.normal(0.0, 0.15)
+def dimer(
+    atoms: Atoms, partner: Atoms, rng: np.random.Generator, *, gap: float | None = None
+) -> Atoms:
+    """Two molecules `gap` Å beyond contact, or at random up to 10 Å apart; half are H-bonded."""
+    if gap is None:
+        gap = rng.uniform(0.5, 7.0) if rng.random() < 0.25 else rng.normal(0.0, 0.15)
     charge = atoms.info["charge"] + partner.info["charge"]
     pair = Atoms([*atoms.numbers, *partner.numbers], info={"charge": charge})
     own, other = np.arange(len(atoms)), np.arange(len(atoms), len(pair))
@@ -120,9 +174,12 @@ def dimer(atoms: Atoms, partner: Atoms, rng: np.random.Generator) -> Atoms:
     return pair
 
 
-def solvated(solute: Atoms | None, n_waters: int, rng: np.random.Generator) -> Atoms:
+def solvated(
+    solute: Atoms | None, n_waters: int, rng: np.random.Generator, *, density: float = 1.0
+) -> Atoms:
     """The waters of a classical liquid that lie nearest a point, around the solute if given."""
     waters = _liquid_water() - rng.uniform(-6.0, 6.0, 3)
+    waters += (density ** (-1 / 3) - 1) * waters[:, :1]
     waters = Rotation.random(rng=rng).apply(waters.reshape(-1, 3)).reshape(-1, 3, 3)
     cluster, centre = Atoms(info={"charge": 0}), np.zeros(3)
     if solute is not None:
@@ -168,10 +225,6 @@ def _hydrogen_bond(
     length = 0.7 * (vdw_radii[atoms.numbers[site]] + vdw_radii[partner.numbers[partner_site]])
     placed = turn.apply(partner.positions - partner.positions[partner_site])
     return placed + atoms.positions[site] + length * axis, axis
-
-
-def _are_carbons(atoms: Atoms, i: int, j: int) -> bool:
-    return bool(atoms.numbers[i] == atoms.numbers[j] == CARBON)
 
 
 def _closeness(numbers: np.ndarray, positions: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:

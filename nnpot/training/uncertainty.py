@@ -33,17 +33,17 @@ def with_uncertainty(engine: Engine, data: Dataset) -> Model:
     The members are fitted to training errors, and scaled on half of the validation set.
     """
     training, validation = data.split()
-    scaling = validation.select(np.flatnonzero(scaling_half(validation)))
-    if min(len(training), len(scaling)) < 4:
+    scaling = scaling_half(validation)
+    if min(len(training), scaling.sum()) < 4:
         raise InputError("The labels hold too few molecules to validate on. Label more.")
-    fitted, scaled, validated = (
-        measure_errors(engine, part)
-        for part in (training.sample(MOST_STRUCTURES), scaling, validation)
-    )
+    fitted = measure_errors(engine, training.sample(MOST_STRUCTURES))
+    validated = measure_errors(engine, validation)
+    scales = {"energy": scaling, "force": scaling[validation.batch.owner]}
     committees, calibrations = {}, dict(engine.model.calibrations)
     for name, unit in (("energy", "eV"), ("force", "eV/Å")):
         members = fit_members(*fitted[name])
-        ratios = np.abs(scaled[name].errors) / Committee(members).spread(scaled[name].last)[:, None]
+        last, errors = (column[scales[name]] for column in validated[name])
+        ratios = np.abs(errors) / Committee(members).spread(last)[:, None]
         committees[name] = Committee(members * float(np.quantile(ratios, COVERAGE) / Z_OF_COVERAGE))
         calibrations[name] = Calibration.of(validated[name].errors, unit, "the validation labels")
     return replace(engine.model, committees=committees, calibrations=calibrations)

@@ -1,4 +1,4 @@
-"""Label the training data of the bundled model. Run it again to resume or to add shards."""
+"""Distil the network of the bundled model. Run it again to resume. `nnpot refit` comes next."""
 
 import argparse
 import csv
@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from ase.data import atomic_numbers
 from rdkit import Chem
-from rich.progress import track
 
+from nnpot.cli.display import progress_bar
 from nnpot.runtime.batch import Batch
-from nnpot.training.labelling import Library, formulas, label_shard
+from nnpot.training.distill import Budget, distill
+from nnpot.training.library import Library, formulas
 from nnpot.training.molecules import skeleton
-from nnpot.training.teacher import AIMNet2
+from nnpot.training.teacher import find_teacher
 
 ELEMENTS = frozenset(atomic_numbers[symbol] for symbol in "H C N O F P S Cl Br I".split())
-MOLECULES_PER_SHARD = 200
 
 
 def library(data: Path, refs: Path) -> Library:
@@ -53,18 +53,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="folder of reference data sets")
     parser.add_argument("--refs", type=Path, required=True, help="folder of reference tables")
-    parser.add_argument("--teacher", type=Path, required=True, help="aimnet2_wb97m-d3_0.jpt")
+    parser.add_argument("--teacher", default="aimnet2", help="or aimnet2_wb97m-d3_0.jpt")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--shards", type=int, nargs=2, required=True, metavar=("FIRST", "END"))
+    parser.add_argument("--labels", type=int, default=500_000)
+    parser.add_argument("--minutes", type=float, default=185.0)
     args = parser.parse_args()
 
     torch.set_num_threads(1)
-    source, teacher = library(args.data, args.refs), AIMNet2(args.teacher)
-    args.out.mkdir(parents=True, exist_ok=True)
-    for seed in track(range(*args.shards), "Labelling"):
-        path = args.out / f"shard{seed:05d}.npz"
-        if not path.exists():
-            label_shard(source, teacher, seed=seed, n_molecules=MOLECULES_PER_SHARD).save(path)
+    source, teacher = library(args.data, args.refs), find_teacher(args.teacher)
+    budget = Budget(labels=args.labels, minutes=args.minutes)
+    with progress_bar() as progress:
+        distill(source, teacher, args.out, budget=budget, progress=progress)
 
 
 if __name__ == "__main__":
