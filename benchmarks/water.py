@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import openmm
+from ase import Atoms
 from ase.units import bar
 from openmm import unit
 
@@ -16,13 +17,14 @@ from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
+from nnpot.training.teacher import find_teacher
 from nnpot.units import BOLTZMANN
 from nnpot_openmm import create_system
 
 
 def density(model, atoms, picoseconds):
     """g/mL at 1 bar in OpenMM, over the second half of a run, and over each quarter of it."""
-    topology = plain_topology(atoms.numbers, Graph.from_atoms(atoms).fragments).to_openmm()
+    topology = plain_topology(Graph.from_atoms(atoms)).to_openmm()
     for oxygen, *hydrogens in (residue.atoms() for residue in topology.residues()):
         for hydrogen in hydrogens:
             topology.addBond(oxygen, hydrogen)
@@ -41,11 +43,27 @@ def density(model, atoms, picoseconds):
     return np.mean(densities[len(densities) // 2 :]), np.reshape(densities, (4, -1)).mean(axis=1)
 
 
+def droplet_pressures(engine, teacher, frames):
+    """kbar for each of the two, from the virial of the 64 waters as a droplet without its box."""
+    droplets = Batch.from_atoms([Atoms(f.numbers, _gathered(f)) for f in frames])
+    return [
+        np.vdot(potential.bind(droplets)(droplets.positions).forces, droplets.positions)
+        / (3 * len(frames) * np.linalg.det(frames[0].cells[0]) * 1000 * bar)
+        for potential in (engine, teacher)
+    ]
+
+
+def _gathered(frame):
+    waters, edge = frame.positions.reshape(-1, 3, 3), frame.cells[0, 0, 0]
+    return (waters - edge * np.floor(waters[:, :1] / edge)).reshape(-1, 3)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path, help="default: the bundled model")
     parser.add_argument("--picoseconds", type=float, default=50.0, help="at constant volume")
     parser.add_argument("--npt", type=float, default=12.0, help="picoseconds at 1 bar, after that")
+    parser.add_argument("--teacher", help="to compare its pressure: aimnet2, or its file")
     args = parser.parse_args()
     engine, box = Engine(args.model, compile="wait"), systems.water_box(64)
     start = relax(engine, Batch.from_atoms([box]), max_steps=20).batch
@@ -67,6 +85,9 @@ def main():
     print(f"First O-O peak: {edges[g.argmax()] + 0.025:.2f} Å, height {g.max():.2f}")
     print(f"Diffusion coefficient: {diffusion:.2f} Å²/ps")
     print(f"Pressure: {pressure / bar:.0f} bar", flush=True)
+    if args.teacher:
+        own, taught = droplet_pressures(engine, find_teacher(args.teacher), frames[::20])
+        print(f"The same frames as droplets: {own:.1f} kbar, and {taught:.1f} by the teacher")
     if args.npt:
         mean, quarters = density(engine.model, frames[-1].to_atoms()[0], args.npt)
         print(f"Density at 1 bar: {mean:.2f} g/mL; by quarters of the run, {quarters.round(2)}")

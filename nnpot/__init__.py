@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from nnpot.errors import InputError, ModelFileError, NNPotError, SimulationError
 
 if TYPE_CHECKING:
+    from nnpot.analysis.explanation import Explanation, explain
     from nnpot.analysis.pipeline import analyze
-    from nnpot.analysis.relevance import Explanation, explain
+    from nnpot.analysis.ranking import rank
     from nnpot.analysis.results import Analysis
     from nnpot.models.model import Model
     from nnpot.models.storage import load
@@ -25,13 +26,15 @@ __all__ = [
     "analyze",
     "explain",
     "load",
+    "rank",
 ]
 # Imported on first use, so that the command line answers before torch has loaded.
 _HOMES = {
     "analyze": "analysis.pipeline",
     "Analysis": "analysis.results",
-    "explain": "analysis.relevance",
-    "Explanation": "analysis.relevance",
+    "explain": "analysis.explanation",
+    "Explanation": "analysis.explanation",
+    "rank": "analysis.ranking",
     "Model": "models.model",
     "load": "models.storage",
 }

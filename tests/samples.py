@@ -1,6 +1,7 @@
 """Structures and small helpers that several test files use."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from ase import Atoms
@@ -11,6 +12,8 @@ from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot_ase import NNPotCalculator
 
 ASPIRIN = "CC(=O)Oc1ccccc1C(=O)O"
+_SAMPLES = Path(__file__).parents[1] / "trajectories"
+PEPTIDE = {"source": _SAMPLES / "peptide.xtc", "top": _SAMPLES / "peptide.pdb"}
 TRICLINIC = np.array([[6.3, 0.0, 0.0], [1.4, 6.1, 0.0], [-1.1, 1.7, 5.9]])
 
 

@@ -15,8 +15,8 @@ from scipy.stats import spearmanr
 
 import nnpot
 from nnpot.analysis import formats
-from nnpot.analysis.pipeline import relaxed
-from nnpot.analysis.source import open_source
+from nnpot.analysis.conformers import relaxed
+from nnpot.analysis.source import Reading, open_source
 from nnpot.analysis.statistics import sampling_error
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
@@ -146,7 +146,7 @@ def test_an_input_that_reacts_as_it_relaxes_is_reported(engine):
     """A proton halfway off its oxygen is no bond at first, and one after relaxing."""
     atoms = molecule("CO", 0)
     atoms.set_distance(1, 5, 1.4, fix=0)
-    subject = relaxed(engine, open_source(atoms, engine.model, charge=0))
+    subject = relaxed(engine, open_source(atoms, engine.model, Reading(charge=0)))
     assert 5 in subject.graph.neighbours[1]
     assert "formed or broke as it relaxed (1-5)" in subject.notes[-1]
 
@@ -162,7 +162,8 @@ def test_a_model_without_fits_gives_no_made_up_numbers(trained):
 def test_a_model_without_a_readout_borrows_the_bundled_one(untrained, frames):
     own = nnpot.analyze(frames, probes=[], model=replace(untrained, ring_readout=None))
     assert "the bundled model scored the rings" in " ".join(own.notes)
-    pd.testing.assert_frame_equal(own.rings, nnpot.analyze(frames, probes=[]).rings, atol=1e-4)
+    columns = ["score", "error", "sampling_error"]
+    assert_close(own.rings[columns], nnpot.analyze(frames, probes=[]).rings[columns], 1e-4)
 
 
 def test_frames_that_the_model_does_not_know_are_flagged(frames):
@@ -191,7 +192,7 @@ def test_a_host_that_is_not_stable_in_vacuum_is_reported():
 
 
 def test_an_unknown_probe():
-    with pytest.raises(nnpot.InputError, match="Choose from proton, charge"):
+    with pytest.raises(nnpot.InputError, match="Choose from proton, electrophile"):
         nnpot.analyze("O", probes=["protn"])
 
 

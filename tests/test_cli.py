@@ -4,12 +4,14 @@ import subprocess
 import sys
 
 import ase.io
+import numpy as np
 import pandas as pd
 import pytest
+from ase.io.cube import read_cube
 
 from nnpot.cli.main import main
 from nnpot.models.storage import BUNDLED
-from nnpot.report.folder import RESULTS
+from nnpot.report.folder import CUBES, RESULTS
 from samples import ASPIRIN, assert_close, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -36,12 +38,18 @@ def test_the_main_job(tmp_path):
     assert "Proton affinity" in done.stdout
     assert done.stderr == "" or "No C++ compiler" in done.stderr
     out = tmp_path / "aspirin"
-    assert {path.name for path in out.iterdir()} == {*RESULTS, "trajectory.extxyz"}
+    assert {path.name for path in out.iterdir()} == {*RESULTS} - {*CUBES} | {
+        "charge.cube",
+        "trajectory.extxyz",
+    }
 
     rings, sites = pd.read_csv(out / "rings.csv"), pd.read_csv(out / "sites.csv")
     assert rings.atoms.tolist() == ["4 5 6 7 8 9"]
     assert 0.6 < rings.score[0] < 1
-    assert set(sites.atoms[sites["rank"] == 1]) <= {"2", "11"}
+    best = sites[sites["rank"] == 1].set_index("probe").atoms
+    assert {best["proton"], best["donor"], best["charge"]} <= {"2", "11"}
+    assert (best["electrophile"] in "5 7", best["acceptor"]) == (True, "20")
+    assert "CC(=O)Oc1ccccc1C(=O)O, with a total charge of 0" in done.stdout
     trajectory, frames = (
         ase.io.read(out / "trajectory.extxyz", ":"),
         pd.read_csv(out / "frames.csv"),
@@ -127,11 +135,47 @@ def test_a_files_name_stays_text_in_the_page(nnpot, tmp_path):
     assert "<img" not in page
 
 
+def test_maps_are_cube_files_and_an_earlier_runs_do_not_stay(nnpot, tmp_path):
+    assert nnpot("analyze", "C=O", "--out", "a", "--probes", "charge,atom:o")[0] == 0
+    with (tmp_path / "a/charge.cube").open() as file:
+        cube = read_cube(file)
+    peak = np.unravel_index(cube["data"].argmax(), cube["data"].shape)
+    distances = np.linalg.norm(
+        cube["atoms"].positions - cube["origin"] - peak @ cube["spacing"], axis=1
+    )
+    assert cube["atoms"].symbols[distances.argmin()] == "O"
+    surface = pd.read_csv("a/surface.csv")
+    assert surface.nearest[surface.charge.idxmax()] == 1
+    assert (tmp_path / "a/atom_O.cube").exists()
+    assert nnpot("analyze", "C=O", "--out", "a", "--probes", "none", "--overwrite")[0] == 0
+    assert not list(tmp_path.glob("a/*.cube"))
+
+
+def test_a_run_with_tautomers_says_what_it_scored(nnpot):
+    status, printed, _ = nnpot(
+        "run", "C=C(C)O", "--tautomers", "--time", 0.05, "--probes", "donor", "--out", "a"
+    )
+    assert status == 0
+    assert "The molecule is CC(C)=O, with a total charge of 0" in printed
+    assert pd.read_csv("a/sites.csv").atoms.tolist() == [3]
+
+
+def test_ranking_a_list_keeps_names_as_text_and_bad_lines_as_notes(nnpot, tmp_path):
+    (tmp_path / "list.smi").write_text("O =1+1\nN ammonia\nC(C broken\n")
+    status, printed, _ = nnpot("rank", "list.smi", "--by", "proton", "--out", "a")
+    table = pd.read_csv("a/ranking.csv")
+    assert (status, table.name.tolist()) == (0, ["ammonia", "'=1+1", "broken"])
+    assert "line 3" in table.note[2]
+    assert "1 molecule(s) have no rank" in printed
+    assert nnpot("rank", "list.smi", "--out", "a")[0] == 2
+    assert "No molecule could be ranked" in nnpot("rank", "list.smi", "--out", "b")[2]
+
+
 def test_info(nnpot):
     status, printed, _ = nnpot("info")
     assert status == 0
     assert "H C N O F P S Cl Br I" in printed
-    assert "AIMNet2" in printed
+    assert all(words in printed for words in ("AIMNet2", "MIT", "Not for", "ANI-2x"))
 
 
 def test_help_does_not_load_torch():

@@ -14,9 +14,11 @@ import torch
 from ase import Atoms
 from filelock import FileLock
 
+from nnpot.analysis.relevance import energy_relevance, propagate
 from nnpot.runtime import build, programs
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
+from nnpot.runtime.forces import evaluate, evaluate_strained
 from nnpot_ase import NNPotCalculator
 from samples import ASPIRIN, assert_close, molecule, water_cell
 
@@ -73,7 +75,7 @@ def test_later_calls_agree_as_the_pairs_change(engine, no_compiling, smiles):
 @pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="no AVX")
 def test_the_code_is_vectorised(engine):
     """PyTorch gives up vectors without a word when its trial build fails."""
-    with zipfile.ZipFile(engine.function(virial=False).program.path) as package:
+    with zipfile.ZipFile(engine.function(evaluate).program.path) as package:
         sources = [package.read(name) for name in package.namelist() if name.endswith(".cpp")]
     assert any(b"at::vec::Vectorized" in source for source in sources)
 
@@ -83,7 +85,7 @@ def test_compiled_stress():
     atoms = water_cell()
     fast, plain = (NNPotCalculator(device="cpu", compile=mode) for mode in ("wait", "never"))
     assert_close(fast.get_stress(atoms), plain.get_stress(atoms), 1e-6)
-    assert fast.engine.function(virial=True).runner is not None
+    assert fast.engine.function(evaluate_strained).runner is not None
 
 
 @needs_compiler
@@ -98,7 +100,7 @@ def test_calls_go_on_while_it_compiles_and_then_change_over(engine, empty_cache,
     assert len(started) == 1
     assert not late.compiled
     empty_cache.mkdir()
-    shutil.copy(engine.function(virial=False).program.path, started[0].path)
+    shutil.copy(engine.function(evaluate).program.path, started[0].path)
     assert_same(late(batch), first)
     assert late.compiled
 
@@ -106,10 +108,10 @@ def test_calls_go_on_while_it_compiles_and_then_change_over(engine, empty_cache,
 @needs_compiler
 @pytest.mark.parametrize("damage", ["truncate", "flip"])
 def test_a_damaged_cache_entry_is_discarded(engine, empty_cache, damage):
-    data = bytearray(engine.function(virial=False).program.path.read_bytes())
+    data = bytearray(engine.function(evaluate).program.path.read_bytes())
     if damage == "flip":
         data[len(data) // 2] ^= 0xFF
-    path = Engine(device="cpu").function(virial=False).program.path
+    path = Engine(device="cpu").function(evaluate).program.path
     empty_cache.mkdir()
     path.write_bytes(data[: len(data) // 2] if damage == "truncate" else data)
     assert not Engine(device="cpu").compiled
@@ -146,7 +148,7 @@ def test_a_cache_that_cannot_be_written_is_no_obstacle(empty_cache, monkeypatch,
 def test_a_failed_build_leaves_its_reason_and_is_not_retried_at_once(
     empty_cache, monkeypatch, caplog
 ):
-    program = Engine(device="cpu").function(virial=False).program
+    program = Engine(device="cpu").function(evaluate).program
     empty_cache.mkdir()
     with pytest.raises(KeyError):
         build.main("{}", str(program.path))
@@ -167,7 +169,7 @@ def test_only_one_process_compiles(tmp_path):
 
 
 def test_the_cache_key_covers_shape_physics_and_precision():
-    program = Engine(device="cpu", compile="never").function(virial=False).program
+    program = Engine(device="cpu", compile="never").function(evaluate).program
     shapes = (replace(program.shape, layers=5), replace(program.shape, coulomb_order=3))
     others = [*(replace(program, shape=s) for s in shapes), replace(program, dtype="float64")]
     assert len({program.path, *(other.path for other in others)}) == 4
@@ -180,3 +182,12 @@ def test_the_gpu_agrees_with_the_cpu(mode):
     on_gpu = Engine(device="cuda", compile=mode)
     assert on_gpu.compiled == (mode == "wait")
     assert_same(on_gpu(batch), Engine(device="cpu", dtype="float64", compile="never")(batch))
+
+
+@pytest.mark.compiler
+def test_compiled_relevance_equals_the_plain(engine, trained):
+    batch = Batch.from_atoms([molecule("CC(=O)[O-]"), molecule("c1ccsc1"), molecule("[Cl-]")])
+    fast, plain = propagate(engine, batch), propagate(Engine(trained, compile="never"), batch)
+    assert engine.function(energy_relevance).runner is not None
+    for actual, expected in zip(fast, plain, strict=True):
+        assert_close(actual, expected, 1e-4)

@@ -32,7 +32,15 @@ def test_a_saved_model_loads_whole(trained, tmp_path):
 def test_the_bundled_model_is_small_and_complete(trained):
     assert storage.BUNDLED.stat().st_size < 4e6
     assert set(trained.symbols) >= {"H", "C", "N", "O", "F", "S", "Cl"}
-    assert set(trained.calibrations) == {"energy", "force", "ring", "proton", "charge"}
+    assert set(trained.calibrations) == {
+        "energy",
+        "force",
+        "ring",
+        "proton",
+        "donor",
+        "acceptor",
+        "charge",
+    }
 
 
 @pytest.mark.parametrize("name", ["format1", "bundled"])

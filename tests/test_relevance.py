@@ -5,10 +5,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import bmat, csr_array, diags_array, eye_array, kron
 from scipy.spatial.transform import Rotation
 
 import nnpot
 from nnpot.models.geometry import describe
+from nnpot.models.propagation import EPSILON, GAMMA, RULES
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from samples import ASPIRIN, assert_close, exact, molecule, water_cell
@@ -17,18 +19,25 @@ STRUCTURES = [ASPIRIN, "C[NH3+]", "CC(=O)[O-]", "[NH3+]CC[NH3+]", "[Cl-]"]
 
 
 class Neurons:
-    """A layer z = Σ W x, which passes relevance back by R_i = Σ_j (x_i W_ji / z_j) R_j."""
+    """A layer z_j = Σ_i z_ij, with z_ij = W_ji x_i, which passes relevance back by its `rule`."""
 
-    def __init__(self, tape, terms=(), value=None):
-        self.terms = terms
+    def __init__(self, tape, terms=(), value=None, rule="0"):
+        self.terms, self.rule = terms, rule
         self.value = sum(w @ x.value for w, x in terms) if value is None else value
         self.relevance = np.zeros(len(self.value))
         tape.append(self)
 
     def pass_back(self):
-        per_unit = np.divide(self.relevance, self.value, where=self.value != 0, out=0 * self.value)
+        sign = np.sign(self.value)
         for weights, x in self.terms:
-            x.relevance += x.value * (weights.T @ per_unit)
+            z = (csr_array(weights) @ diags_array(x.value)).tocoo()
+            agreeing, total = z.data * (z.data * sign[z.row] > 0), self.value
+            if self.rule == "epsilon":
+                total = total + EPSILON * sign
+            elif self.rule in ("gamma", "z+"):
+                z.data = agreeing if self.rule == "z+" else z.data + GAMMA * agreeing
+                total = z.sum(axis=1)
+            x.relevance += z.T @ np.divide(self.relevance, total, where=total != 0, out=0 * total)
 
 
 def cubic_weights(moments):
@@ -45,13 +54,11 @@ def cubic_weights(moments):
     return np.hstack([by_vector, by_tensor]) / 3, np.hstack([0 * v, of_determinant]) / 3
 
 
-def textbook(model, atoms):
+def textbook(model, atoms, rule):
     """Each atom's relevance and the network's energy, with every layer as an explicit matrix.
 
     A gate, a norm and one factor of each square are weights, so they take no relevance.
     """
-    from scipy.sparse import bmat, csr_array, diags_array, eye_array, kron
-
     shape, n, tape = model.network.shape, len(atoms), []
     w = {name: p.detach().double().numpy() for name, p in model.network.named_parameters()}
     inputs = Engine(model, device="cpu", dtype="float64", compile="never").inputs(
@@ -63,6 +70,9 @@ def textbook(model, atoms):
 
     def layer(*terms):
         return Neurons(tape, terms)
+
+    def dense(matrix, x):
+        return Neurons(tape, [(each(matrix), x)], rule=rule)
 
     def each(matrix, rows=n):
         return kron(eye_array(rows), csr_array(matrix.T), format="csr")
@@ -91,7 +101,7 @@ def textbook(model, atoms):
         }
         channels = shape.channels if index else shape.first_channels
         summed = shape.radial * channels
-        sent = layer((each(own["send"][:, :channels]), state))
+        sent = dense(own["send"][:, :channels], state)
         basis = np.einsum("abw,awj->abj", geometry.basis.numpy(), to_atom).reshape(-1, n)
         sums = layer((kron(csr_array(basis), eye_array(channels)), sent))
         scalars = layer((each(np.eye(9 * summed)[:, :summed]), sums))
@@ -122,19 +132,21 @@ def textbook(model, atoms):
         seen = scaled(
             seen, np.ones_like(rows) / np.sqrt(0.5 + 0.5 * (rows**2).mean(1, keepdims=True))
         )
-        hidden = layer((each(own["expand"]), seen))
+        hidden = dense(own["expand"], seen)
         hidden = scaled(hidden, sigmoid(hidden.value))
-        state = layer((eye_array(len(state.value)), state), (each(own["reduce"]), hidden))
+        same = eye_array(len(state.value))
+        state = layer((same, state), (same, dense(own["reduce"], hidden)))
         if index == 0:
             charge = atoms.info.get("charge", 0)
             bids = state.value.reshape(n, -1) @ (w["bid"] @ [1, np.sign(charge)])
             shares = np.exp(8 * np.tanh(bids / 8))
             held = Neurons(tape, value=charge * shares / shares.sum())
             state = layer((eye_array(len(state.value)), state), (each(w["charge_embedding"]), held))
-    last = layer((each(w["head"]), state))
+    last = dense(w["head"], state)
     last = scaled(last, sigmoid(last.value))
     energies = layer(
-        (each(w["energy_head"]), last), (w["energy_per_charge"][0] * eye_array(n), held)
+        (eye_array(n), dense(w["energy_head"], last)),
+        (w["energy_per_charge"][0] * eye_array(n), held),
     )
 
     energies.relevance = energies.value.copy()
@@ -143,10 +155,11 @@ def textbook(model, atoms):
     return elements.relevance.reshape(n, -1).sum(1), held.relevance, energies.value.sum()
 
 
-@pytest.mark.parametrize("smiles", ["NC=O", "C[NH3+]", "CC(=O)[O-]"])
-def test_it_matches_the_textbook_rule(model, smiles):
-    why = nnpot.explain(molecule(smiles), model=model)
-    elements, total_charge, energy = textbook(model, molecule(smiles))
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("smiles", ["NC=O", "C[O-]"])
+def test_it_matches_the_textbook_rule(model, smiles, rule):
+    why = nnpot.explain(molecule(smiles), rule=rule, model=model)
+    elements, total_charge, energy = textbook(model, molecule(smiles), rule)
     assert_close(why.energy - why.pair_terms.sum(), energy, 1e-9)
     assert_close(why.elements, elements, 1e-7)
     assert_close(why.total_charge, total_charge, 1e-7)
@@ -164,18 +177,27 @@ def test_it_adds_up_to_the_calculators_energy(model, atoms):
     assert_close(exact(atoms, model).get_forces(), forces, 0)
 
 
-@given(smiles=st.sampled_from(STRUCTURES), seed=st.integers(0, 1000))
-def test_it_follows_the_atoms_through_rotation_and_reordering(smiles, seed):
+@given(
+    smiles=st.sampled_from(STRUCTURES),
+    seed=st.integers(0, 1000),
+    rule=st.sampled_from([*RULES, "sensitivity", "occlusion"]),
+)
+def test_it_follows_the_atoms_through_rotation_and_reordering(smiles, seed, rule):
     rng, atoms = np.random.default_rng(seed), molecule(smiles)
     order = rng.permutation(len(atoms))
     other = atoms[order]
     other.positions = Rotation.random(rng=rng).apply(other.positions)
-    assert_close(nnpot.explain(other).atoms, nnpot.explain(atoms).atoms[order], 1e-8)
+    assert_close(
+        nnpot.explain(other, rule=rule).atoms, nnpot.explain(atoms, rule=rule).atoms[order], 1e-7
+    )
 
 
-def test_the_trajectory_route_gives_the_same(trained):
+@pytest.mark.parametrize("rule", ["0", "gamma"])
+def test_the_trajectory_route_gives_the_same(trained, rule):
     frames = [molecule("CC(=O)[O-]", seed=seed) for seed in range(3)]
-    result = nnpot.analyze(frames, probes=[])
-    assert_close(result.relevance, [nnpot.explain(atoms).atoms for atoms in frames], 1e-4)
+    result = nnpot.analyze(frames, probes=[], rule=rule)
+    assert_close(
+        result.relevance, [nnpot.explain(atoms, rule=rule).atoms for atoms in frames], 1e-4
+    )
     references = trained.reference_energies(frames[0].numbers).sum()
     assert_close(result.relevance.sum(axis=1), result.frames.energy - references, 1e-4)

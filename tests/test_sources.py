@@ -28,7 +28,7 @@ def assert_same(actual, expected, tolerance=0.02):
 
 
 def as_mdtraj(frames, cell=None):
-    topology = plain_topology(frames[0].numbers, Graph.from_atoms(frames[0]).fragments)
+    topology = plain_topology(Graph.from_atoms(frames[0]))
     trajectory = mdtraj.Trajectory([atoms.positions / 10 for atoms in frames], topology)
     if cell is not None:
         trajectory.unitcell_vectors = np.array([cell / 10] * len(frames))
@@ -170,6 +170,12 @@ def without_hydrogens(smiles):
     return atoms[atoms.numbers > 1]
 
 
+def uncharged(smiles):
+    atoms = molecule(smiles)
+    atoms.info.clear()
+    return atoms
+
+
 def misread_chlorine():
     atoms = molecule("ClCCCl")
     atoms.numbers[atoms.numbers == 17] = 6
@@ -189,7 +195,15 @@ def with_a_nan():
         ("[Na+].[Cl-]", {}, "Atom 0 is Na"),
         ("C" * 200, {}, "limit is 500"),
         ("CO", {"charge": 2}, "two total charges"),
-        ("CO", {"select": "index 0"}, "cuts the bond"),
+        ("CO", {"stride": 0}, "stride is 0"),
+        ("CO", {"around": 50}, "around is 50"),
+        ("CO", {"rule": "occlusion"}, "no rule 'occlusion'"),
+        ("CO", {"elements": {"X9": "Cl"}}, "No atom is named X9"),
+        (molecule("CO"), {"template": "CS"}, "template has other atoms"),
+        (molecule("CO"), {"template": "absent.sdf"}, "no SDF or MOL file"),
+        (uncharged("[NH3+]CC[NH3+]"), {"charge": 0}, "given as \\+0, but .* those of \\+2"),
+        (uncharged("CC(=O)OC"), {"charge": -2}, "given as -2, but .* those of \\+0"),
+        (uncharged("CC=O")[:6], {"charge": 1}, "a radical or lacks atoms"),
         ("CO", {"select": "resname LIG"}, "selects no atoms.*MOL"),
         ("CO", {"select": "the ligand ("}, "not a selection"),
         ("CO", {"select": "name =~ '['"}, "not a selection"),

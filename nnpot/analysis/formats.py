@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +15,12 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 from mdtraj.formats.registry import FormatRegistry
+from rdkit import Chem
 
-from nnpot.analysis.text_formats import read_gaussian_input, read_molfile, read_xyz
+from nnpot.analysis.pdb import read_pdb
+from nnpot.analysis.text_formats import molfile_records, read_gaussian_input, read_xyz, record_atoms
 from nnpot.chemistry.electrons import check_singlet, stated_charge
+from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError
 from nnpot.units import ANGSTROM_PER_NM
@@ -26,10 +29,10 @@ CHUNK = 100
 """Frames that are read at once."""
 WITH_TOPOLOGY = (".pdb", ".pdb.gz", ".gro", ".h5", ".lh5", ".mol2", ".cif", ".pdbx", ".arc", ".gsd")
 RESTARTS = (".ncrst", ".inpcrd", ".rst7", ".restrt")
-WITHOUT_TOPOLOGY = (
-    *(".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf", ".dtr", ".lammpstrj", ".mdcrd", ".crd"),
-    *RESTARTS,
-)
+BINARY = (".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf")
+WITHOUT_TOPOLOGY = (*BINARY, *RESTARTS, ".dtr", ".lammpstrj", ".mdcrd", ".crd")
+SHARPEST_ANGLE = 25.0
+"""Degrees. No simulation has a box with a sharper one."""
 MOLFILES = (".sdf", ".sd", ".mol")
 
 
@@ -43,11 +46,14 @@ class Chunk(NamedTuple):
     cells: np.ndarray
     unit: float = 1.0
 
+    def rows(self, frames: slice | list[int]) -> Chunk:
+        """Some of the frames."""
+        return Chunk(self.positions[frames], self.cells[frames], self.unit)
+
     def of(self, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These atoms' positions, and the cells, in Å."""
-        return self.unit * self.positions[:, atoms].astype(float), self.unit * self.cells.astype(
-            float
-        )
+        positions, cells = self.positions[:, atoms].astype(float), self.cells.astype(float)
+        return self.unit * positions, self.unit * cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,8 @@ class Stream:
         Formal charges, in formats that can hold them.
     topology
         Names and residues, if the input has them.
+    molecule
+        With bond orders and hydrogens, if the input has those.
     notes
         What was done to the input that its user should know.
     """
@@ -71,10 +79,11 @@ class Stream:
     charge: int | None = None
     formal: np.ndarray | None = None
     topology: mdtraj.Topology | None = None
+    molecule: Chem.Mol | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def from_atoms(structures: Iterable[Atoms]) -> Stream:
+def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) -> Stream:
     """Structures that are the frames of one trajectory."""
     remaining = iter(structures)
     first = next(remaining, None)
@@ -99,23 +108,35 @@ def from_atoms(structures: Iterable[Atoms]) -> Stream:
             positions, cells = map(np.array, zip(*group, strict=True))
             yield Chunk(positions, cells)
 
-    return Stream(reference, chunks(), charge)
+    return Stream(reference, chunks(), charge, molecule=molecule)
+
+
+def from_records(records: Iterable[Chem.Mol | None], name: str) -> Stream:
+    """Records of a molfile that are the frames of one trajectory. None is one that was invalid."""
+    notes: list[str] = []
+
+    def valid() -> Iterator[Chem.Mol]:
+        for index, record in enumerate(records):
+            if record is None:
+                raise InputError(f"Record {index} of {name} is not a valid molecule. Correct it.")
+            yield record
+
+    remaining = valid()
+    if (first := next(remaining, None)) is None:
+        raise InputError(f"{name} holds no molecule. Check the file.")
+    frames = (record_atoms(record, notes) for record in chain([first], remaining))
+    return replace(from_atoms(frames, Chem.AddHs(first)), notes=notes)
 
 
 def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
     """Consecutive pieces of one trajectory. Atoms without an element get the number 0."""
-
-    def converted(piece: mdtraj.Trajectory) -> Chunk:
-        cells = piece.unitcell_vectors
-        cells = np.zeros((len(piece), 3, 3)) if cells is None else cells
-        return Chunk(piece.xyz, cells, ANGSTROM_PER_NM)
 
     remaining = iter(pieces)
     piece = next(remaining, None)
     if piece is None or piece.xyz.size == 0 or piece.topology is None:
         raise InputError("The trajectory has no frames, atoms or topology. Check the file.")
     numbers = [atom.element.atomic_number if atom.element else 0 for atom in piece.topology.atoms]
-    chunk = converted(piece)
+    chunk = _converted(piece)
     positions, cell = (
         chunk.unit * array[0].astype(float) for array in (chunk.positions, chunk.cells)
     )
@@ -125,7 +146,7 @@ def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
         notes.append("The file's box could not be read, so split molecules cannot be joined.")
     first = Atoms(numbers, positions, cell=cell, pbc=is_real_box(cell))
     formal = np.array([int(atom.formal_charge or 0) for atom in piece.topology.atoms])
-    chunks = chain([chunk], map(converted, remaining))
+    chunks = chain([chunk], map(_converted, remaining))
     return Stream(first, chunks, formal=formal, topology=piece.topology, notes=notes)
 
 
@@ -139,9 +160,7 @@ def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) 
     if top is not None or name.endswith(WITH_TOPOLOGY):
         return from_mdtraj(_guarded(path, lambda: _read_with_mdtraj(path, top)))
     if name.endswith(MOLFILES):
-        notes: list[str] = []
-        stream = from_atoms(_guarded(path, lambda: read_molfile(path, notes)))
-        return Stream(stream.first, stream.chunks, stream.charge, notes=notes)
+        return from_records(_guarded(path, lambda: molfile_records(path)), str(path))
     if name.endswith((".gjf", ".com")):
         return from_atoms(_guarded(path, lambda: [read_gaussian_input(path)]))
     if name.endswith((".xyz", ".extxyz")):
@@ -149,30 +168,48 @@ def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) 
     return from_atoms(_guarded(path, lambda: ase.io.iread(path, do_not_split_by_at_sign=True)))
 
 
-def plain_topology(numbers: np.ndarray, fragments: list[np.ndarray]) -> mdtraj.Topology:
+def plain_topology(graph: Graph) -> mdtraj.Topology:
     """A topology for selections in inputs that have none: each molecule is a residue."""
     topology = mdtraj.Topology()
     molecules, residue_of = topology.add_chain(), {}
-    for fragment in fragments:
-        is_water = sorted(numbers[fragment]) == [1, 1, 8]
-        residue = topology.add_residue("HOH" if is_water else "MOL", molecules)
+    for fragment in graph.fragments:
+        residue = topology.add_residue("HOH" if graph.is_water[fragment[0]] else "MOL", molecules)
         residue_of.update(dict.fromkeys(fragment.tolist(), residue))
-    for index, number in enumerate(numbers):
+    for index, number in enumerate(graph.numbers):
         symbol = chemical_symbols[number]
         element = mdtraj.element.Element.getByAtomicNumber(number)
         topology.add_atom(symbol, element, residue_of[index])
     return topology
 
 
+def _converted(piece: mdtraj.Trajectory) -> Chunk:
+    lengths, angles = piece.unitcell_lengths, piece.unitcell_angles
+    if lengths is None:
+        cells = np.zeros((len(piece), 3, 3))
+    elif angles.min() > SHARPEST_ANGLE:
+        cells = piece.unitcell_vectors
+    else:
+        # CHARMM stores the symmetric matrix of the vectors, whose other half mdtraj calls angles.
+        cells = np.c_[lengths, angles / ANGSTROM_PER_NM][:, [[0, 5, 4], [5, 1, 3], [4, 3, 2]]]
+    return Chunk(piece.xyz, cells, ANGSTROM_PER_NM)
+
+
 def _read_with_mdtraj(
     path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None
-) -> Iterable[mdtraj.Trajectory]:
-    options = {} if top is None else {"top": top if hasattr(top, "atoms") else os.fspath(top)}
-    ending = path.suffix.lower()
-    # Its reader of chunks knows neither these formats nor endings in capitals.
-    if ending in (*RESTARTS, ".cif", ".pdbx") or ending != path.suffix:
-        return [FormatRegistry.loaders[ending](str(path), **options)]
-    return mdtraj.iterload(str(path), CHUNK, **options)
+) -> Iterator[mdtraj.Trajectory]:
+    topology = top if top is None or hasattr(top, "atoms") else mdtraj.load_topology(os.fspath(top))
+    options, ending = {} if top is None else {"top": topology}, path.suffix.lower()
+    if path.name.lower().endswith((".pdb", ".pdb.gz")):
+        yield from read_pdb(path, topology, CHUNK)
+    elif ending in BINARY:
+        with FormatRegistry.fileobjects[ending](str(path)) as file:
+            while len(piece := file.read_as_traj(topology, n_frames=CHUNK)):
+                yield piece
+    # mdtraj's reader of chunks knows neither these formats nor endings in capitals.
+    elif ending in (*RESTARTS, ".cif", ".pdbx") or ending != path.suffix:
+        yield FormatRegistry.loaders[ending](str(path), **options)
+    else:
+        yield from mdtraj.iterload(str(path), CHUNK, **options)
 
 
 def _guarded(path: Path, read: Callable[[], Iterable]) -> Iterator:

@@ -6,62 +6,100 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ase import Atoms
+from rdkit import Chem
 
-from nnpot.analysis.source import open_source
+from nnpot.analysis.formats import MOLFILES, from_records
+from nnpot.analysis.source import Reading, open_source, open_stream
+from nnpot.analysis.subject import Subject
+from nnpot.analysis.text_formats import molfile_records
 from nnpot.chemistry.smiles import parse_smiles
 from nnpot.errors import InputError
+from nnpot.models.model import Model
 from nnpot.progress import Progress, silent
 
 LISTS = (".smi", ".smiles", ".txt", ".csv")
+LINE = re.compile(r'[\s,;"]*([^\s,;"]+)"?[\s,;]*(?:"([^"]*)"|([^,;\t]*))')
+"""SMILES, and then a name, which may be in quotes."""
+
+
+class Entry(NamedTuple):
+    """A molecule that has not been built yet.
+
+    Attributes
+    ----------
+    place
+        Where it stands, as the first words of a message.
+    source
+        SMILES, a path, or a record of a molfile, which is None if it is invalid.
+    """
+
+    name: str
+    place: str
+    source: str | Chem.Mol | None
+
+    def open(self, model: Model | None, charge: int | None = None) -> Subject:
+        """Build it, and check that `model`, if there is one, can describe it."""
+        reading = Reading(charge=charge)
+        try:
+            if isinstance(self.source, str):
+                return open_source(self.source, model, reading)
+            if self.source is None:
+                raise InputError("It is not a valid molecule. Correct it, or leave it out.")
+            return open_stream(self.name, from_records([self.source], self.name), model, reading)
+        except InputError as error:
+            raise InputError(f"{self.place}{error}") from None
+
+
+def read_entries(sources: Sequence[str]) -> list[Entry]:
+    """One for each SMILES, each line of a list, each record of a molfile, and each other file."""
+    entries = [entry for source in sources for entry in _expand(source)]
+    if not entries:
+        raise InputError("The list holds no molecules. Write one SMILES on each line.")
+    return entries
 
 
 def read_molecules(
-    entries: Sequence[str], *, charge: int | None = None, progress: Progress = silent
+    sources: Sequence[str], *, charge: int | None = None, progress: Progress = silent
 ) -> list[Atoms]:
-    """A structure for each SMILES, each line of a list, and each other file's first frame."""
-    sources = _sources(entries)
+    """A structure for each of the `read_entries`."""
+    entries = read_entries(sources)
     molecules: list[Atoms] = []
-    for place, source in sources:
-        progress("Reading molecules", len(molecules), len(sources))
-        try:
-            subject = open_source(source, None, charge=charge)
-        except InputError as error:
-            raise InputError(f"{place}{error}") from None
-        molecules.append(subject.atoms(next(subject.chunks)[0]))
+    for entry in entries:
+        progress("Reading molecules", len(molecules), len(entries))
+        subject = entry.open(None, charge)
+        molecules.append(subject.atoms(subject.first_frame()))
     return molecules
 
 
-def read_smiles(entries: Sequence[str]) -> list[str]:
+def read_smiles(sources: Sequence[str]) -> list[str]:
     """Each SMILES, and each line of a list, checked but not built."""
-    sources = _sources(entries)
-    for place, source in sources:
-        if os.path.isfile(source):
-            raise InputError(f"{source} is a structure file, and SMILES are needed. Give a list.")
+    found = []
+    for _, place, source in read_entries(sources):
         try:
+            if not isinstance(source, str) or os.path.isfile(source):
+                raise InputError("A structure was given, and SMILES are needed. Give a list.")
             parse_smiles(source)
         except InputError as error:
             raise InputError(f"{place}{error}") from None
-    return [source for _, source in sources]
+        found.append(source)
+    return found
 
 
-def _sources(entries: Sequence[str]) -> list[tuple[str, str]]:
-    sources = [found for entry in entries for found in _expand(entry)]
-    if not sources:
-        raise InputError("The list holds no molecules. Write one SMILES on each line.")
-    return sources
-
-
-def _expand(entry: str) -> Iterator[tuple[str, str]]:
-    """Each source, after the words that say where it stands."""
-    if not entry.lower().endswith(LISTS):
-        yield "", entry
-        return
-    if not Path(entry).is_file():
-        raise InputError(f"There is no file {entry}. Check the path.")
-    lines = Path(entry).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    for number, line in enumerate(lines, 1):
-        smiles = next(iter(re.findall(r"[^\s,;\"]+", line)), "#")
-        if not smiles.startswith("#") and smiles.lower() != "smiles":
-            yield f"{entry}, line {number}: ", smiles
+def _expand(source: str) -> Iterator[Entry]:
+    if not source.lower().endswith((*LISTS, *MOLFILES)):
+        yield Entry(source, "", source)
+    elif not os.path.isfile(source):
+        raise InputError(f"There is no file {source}. Check the path.")
+    elif source.lower().endswith(MOLFILES):
+        for number, record in enumerate(molfile_records(Path(source)), 1):
+            name = record.GetProp("_Name").strip() if record else ""
+            yield Entry(name or f"record {number}", f"{source}, record {number}: ", record)
+    else:
+        lines = Path(source).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        for number, found in enumerate(map(LINE.match, lines), 1):
+            if found and not found[1].startswith("#") and found[1].lower() != "smiles":
+                name = (found[2] or found[3] or "").strip()
+                yield Entry(name or found[1], f"{source}, line {number}: ", found[1])

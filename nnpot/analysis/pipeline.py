@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
 from ase.data import chemical_symbols
 
-from nnpot.analysis import protons
-from nnpot.analysis.relevance import attached_model
-from nnpot.analysis.results import RING_COLUMNS, SITE_COLUMNS, Analysis
+from nnpot.analysis.conformers import relaxed
+from nnpot.analysis.details import EXPLAINED_FRAMES, Details
+from nnpot.analysis.explanation import attached_model
+from nnpot.analysis.pocket import Pocket
+from nnpot.analysis.relevance import check_rule
+from nnpot.analysis.results import RESIDUE_COLUMNS, RING_COLUMNS, SITE_COLUMNS, Analysis
 from nnpot.analysis.rings import RingScorer
-from nnpot.analysis.scan import Scan, scan
-from nnpot.analysis.source import Source, Subject, Top, open_source
-from nnpot.analysis.statistics import Series, joined_ranking, sampling_error
-from nnpot.chemistry.graph import Graph
-from nnpot.dynamics.point_charge import ChargeSite, charge_sites
-from nnpot.dynamics.relax import relax
-from nnpot.errors import InputError
+from nnpot.analysis.scan import Scan, Scanner
+from nnpot.analysis.sites import Prober, probe_names
+from nnpot.analysis.source import Reading, Source, Top, open_source
+from nnpot.analysis.statistics import evenly, joined_ranking
+from nnpot.analysis.subject import Subject
+from nnpot.dynamics.point_charge import charge_sites
+from nnpot.models.propagation import DEFAULT_RULE
 from nnpot.models.storage import ModelLike
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
-from nnpot.units import KCAL_PER_MOL_PER_EV
 
-PROBE_NAMES = ("proton", "charge")
 UNFAMILIAR = 0.5
 """eV/Å. An atom whose force is less certain than this is outside what the model knows."""
 
@@ -39,6 +40,11 @@ def analyze(
     charge: int | None = None,
     probes: Sequence[str] | None = None,
     *,
+    around: float | None = None,
+    template: str | os.PathLike[str] | None = None,
+    elements: Mapping[str, str] | None = None,
+    stride: int = 1,
+    rule: str | None = None,
     model: ModelLike = None,
     device: str | torch.device = "auto",
     progress: Progress = silent,
@@ -53,93 +59,122 @@ def analyze(
     top
         The topology, for a file that has none.
     select
-        The whole molecules to analyse, in mdtraj's syntax. The default is everything, or in a box
-        of water, the solute.
+        The atoms to analyse, in mdtraj's syntax; cut bonds are capped. The default is everything,
+        or in a box of water, the solute.
     charge
         Their total charge. The default is what the input states, or else what its bonds imply.
     probes
-        Among ``"proton"`` and ``"charge"``. The default is both, and ``[]`` gives rings only.
+        Among ``proton``, ``electrophile``, ``donor``, ``acceptor``, ``charge``, and ``atom`` or
+        ``atom:O``. The default is all but the last, and ``[]`` gives rings only.
+    around : Å
+        Keep the residues within this distance in the calculation, and give their interactions.
+    template
+        SMILES or an SDF file that gives the selected molecules' bond orders and charges.
+    elements
+        By atom name, an element's symbol, or ``"none"`` for a virtual site.
+    stride
+        Use only every so many frames.
+    rule
+        Of relevance: ``"0"``, ``"epsilon"``, ``"gamma"`` or ``"z+"``. See `nnpot.explain`.
     model
         The default is that of the nnpot calculator on the atoms, or else the bundled one.
     """
     names = probe_names(probes)
+    rule = None if rule is None else check_rule(rule, baselines=False)
+    reading = Reading(
+        top=top,
+        select=select,
+        charge=charge,
+        template=template,
+        elements=elements or {},
+        stride=stride,
+    )
     engine = Engine(model or attached_model(source), device=device)
-    subject = open_source(source, engine.model, top=top, select=select, charge=charge)
-    if subject.built:
+    subject = open_source(source, engine.model, reading)
+    if subject.built and select is not None:
+        whole = relaxed(engine, open_source(source, engine.model))
+        subject = replace(
+            open_source(whole.atoms(whole.first_frame()), engine.model, reading), name=whole.name
+        )
+    elif subject.built:
         subject = relaxed(engine, subject)
-    return analyze_subject(engine, subject, names, progress)
-
-
-def probe_names(probes: Sequence[str] | None) -> list[str]:
-    """The checked names, each once."""
-    names = PROBE_NAMES if probes is None else [probes] if isinstance(probes, str) else probes
-    for name in names:
-        if name not in PROBE_NAMES:
-            raise InputError(f"There is no probe {name!r}. Choose from {', '.join(PROBE_NAMES)}.")
-    return list(dict.fromkeys(names))
-
-
-def relaxed(engine: Engine, subject: Subject) -> Subject:
-    """The subject with one frame: the minimum nearest to its first."""
-    result = relax(engine, subject.batch(next(subject.chunks)[:1]))
-    graph, notes = Graph.from_atoms(result.batch.to_atoms()[0]), list(subject.notes)
-    changed = {*map(tuple, graph.bonds.tolist())} ^ {*map(tuple, subject.graph.bonds.tolist())}
-    if changed:
-        listed = ", ".join(
-            subject.label(pair)["atoms"].replace(" ", "-") for pair in sorted(changed)
-        )
-        notes.append(
-            f"The input is not stable in vacuum: bonds formed or broke as it relaxed "
-            f"({listed}). The results are for the new structure."
-        )
-    if not result.converged.all():
-        notes.append("The relaxation stopped before it reached a minimum.")
-    return replace(subject, graph=graph, chunks=iter([result.batch.positions[None]]), notes=notes)
+    return analyze_subject(engine, subject, names, progress, rule=rule, around=around)
 
 
 def analyze_subject(
-    engine: Engine, subject: Subject, probes: Sequence[str], progress: Progress = silent
+    engine: Engine,
+    subject: Subject,
+    probes: Sequence[str],
+    progress: Progress = silent,
+    *,
+    rule: str | None = None,
+    around: float | None = None,
 ) -> Analysis:
     """`analyze`, for an input that is open."""
-    scorer, notes = RingScorer(engine, subject), list(subject.notes)
-    points = charge_sites(subject.graph) if "charge" in probes else []
-    scanned = scan(engine, subject, scorer, points, lambda n: progress("Scanning frames", n, None))
-    notes += _scan_notes(scanned)
-    if scorer.borrowed:
-        notes.append("This model has no ring read-out, so the bundled model scored the rings.")
-    rings = _ring_series(subject, scorer, scanned)
-    sites = []
-    for probe in probes:
-        if probe == "charge":
-            found = _charge_series(engine, subject, points, scanned, notes)
-        else:
-            found = _proton_series(engine, subject, scanned, notes, progress)
-        if found is not None:
-            sites.append(found)
-            if found.calibration is None:
-                notes.append(f"This model's {probe} probe is not calibrated: trust only its order.")
+    scorer, own = RingScorer(engine, subject), slice(subject.n_own)
+    pocket = None if around is None else Pocket(engine, subject, around)
+    points = charge_sites(subject.graph, subject.n_own) if "charge" in probes else []
+    scanner = Scanner(engine, subject, scorer, points, rule or DEFAULT_RULE, pocket)
+    scanned = scanner.scan(lambda done: progress("Scanning frames", done, None))
+    prober = Prober(engine, subject, scanned, progress)
+    sample = np.array([frame.positions for frame in prober.frames])
+    rings = scorer.series(scanned.rings, scanned.frame, scanned.means, sample)
+    sites = [found for name in probes if (found := prober.series(name)) is not None]
+    residues = pd.DataFrame(columns=RESIDUE_COLUMNS)
+    if pocket is not None:
+        progress("Residues", 0, 1)
+        residues = pocket.interactions(prober.frames)
 
-    names = ("energy", "energy_std", "force_std")
-    frames = pd.DataFrame({name: getattr(scanned, name) for name in names}, index=scanned.frame)
-    frames["unfamiliar"] = scanned.force_std > UNFAMILIAR
+    index = pd.Index(scanned.frame, name="frame")
+    columns = {name: getattr(scanned, name) for name in ("energy", "energy_std", "force_std")}
+    frames = pd.DataFrame(columns, index).assign(unfamiliar=scanned.force_std > UNFAMILIAR)
     frames = pd.concat([frames, *(series.by_frame() for series in rings + sites)], axis=1)
+    atoms = {
+        "atom": subject.indices[own],
+        "element": [chemical_symbols[number] for number in subject.graph.numbers[own]],
+        "relevance": scanned.means["relevance"][own],
+        "relevance_error": scanned.relevance_error[own],
+        "charge": scanned.means["charges"],
+    }
+    has_rest = pocket is not None or subject.n_own < len(subject.indices)
+    names = [*subject.indices[own].tolist(), *["rest"] * has_rest]
+    residue_of = (
+        subject.system.residue_of[subject.piece.indices[own]] if subject.system.named else []
+    )
+    first = scanned.kept[0].positions
     return Analysis(
         name=subject.name,
         rings=joined_ranking(rings, RING_COLUMNS),
         sites=joined_ranking(sites, SITE_COLUMNS),
-        atoms=_atom_table(subject, scanned),
+        residues=residues,
+        atoms=pd.DataFrame(atoms),
         frames=frames.rename_axis("frame"),
-        relevance=pd.DataFrame(scanned.relevance, scanned.frame, subject.indices).rename_axis(
-            "frame"
-        ),
-        structure=subject.atoms(next(iter(scanned.kept.values()))),
+        relevance=pd.DataFrame(scanned.relevance[:, : len(names)], index, names, copy=False),
+        structure=subject.atoms(first),
         graph=subject.graph,
+        lewis=subject.stated,
         level_of_theory=engine.model.level_of_theory,
-        notes=notes,
+        notes=[*subject.notes, *_notes(subject, scanned, scorer, pocket), *prober.notes],
+        details=Details(
+            engine=engine,
+            subject=subject.without_frames(),
+            frames=np.array([first, *evenly(sample, EXPLAINED_FRAMES)]),
+            rings=scorer.rings,
+            sites=prober.best,
+            residues=[np.flatnonzero(residue_of == r) for r in np.unique(residue_of)],
+            probes=[series.name for series in sites],
+            rule=rule,
+        ),
     )
 
 
-def _scan_notes(scanned: Scan) -> Iterator[str]:
+def _notes(
+    subject: Subject, scanned: Scan, scorer: RingScorer, pocket: Pocket | None
+) -> Iterator[str]:
+    if pocket is not None:
+        yield from pocket.notes()
+    elif subject.system.pbc.any() or subject.piece.n_real < len(subject.system.indices):
+        yield "The atoms were analysed alone, without surroundings or periodic images."
     if left_out := scanned.n_read - len(scanned.frame):
         yield f"{left_out} of {scanned.n_read} frames were left out, because their bonds differ."
     if (unfamiliar := scanned.force_std > UNFAMILIAR).any():
@@ -149,63 +184,5 @@ def _scan_notes(scanned: Scan) -> Iterator[str]:
             f"worst at atom {scanned.least_certain[worst]} in frame {scanned.frame[worst]}. "
             "Their errors may be larger than stated."
         )
-
-
-def _ring_series(subject: Subject, scorer: RingScorer, scanned: Scan) -> list[Series]:
-    rings, series = scorer.rings, []
-    # Six-membered rings come first: they are the commonest, and benzene sets the scale.
-    for size in sorted({len(ring) for ring in rings}, key=lambda size: (size != 6, size)):
-        columns = [k for k, ring in enumerate(rings) if len(ring) == size]
-        entries = [{**subject.label(rings[k]), "size": size} for k in columns]
-        values = scanned.rings[:, columns]
-        series.append(Series("ring", entries, values, scanned.frame, scorer.calibration))
-    return series
-
-
-def _charge_series(
-    engine: Engine, subject: Subject, points: list[ChargeSite], scanned: Scan, notes: list[str]
-) -> Series | None:
-    if not points:
-        notes.append("The charge probe was skipped: there is no lone pair or conjugated ring.")
-        return None
-    entries = [
-        {**subject.label(point.atoms), "kind": "ring face" if point.is_face else "atom", "flag": ""}
-        for point in points
-    ]
-    values = KCAL_PER_MOL_PER_EV * scanned.charge_sites
-    return Series("charge", entries, values, scanned.frame, engine.model.calibrations.get("charge"))
-
-
-def _proton_series(
-    engine: Engine, subject: Subject, scanned: Scan, notes: list[str], progress: Progress
-) -> Series | None:
-    if (obstacle := protons.obstacle(engine, subject)) is not None:
-        notes.append(f"The proton probe was skipped: {obstacle}.")
-        return None
-    found = protons.probe_frames(engine, subject, scanned.kept, partial(progress, "Protons"))
-    if not found.host_is_stable:
-        notes.append(
-            "This form of the molecule is not stable in vacuum, as is usual for zwitterions. The "
-            "proton affinities are for it with its bonds held, so trust only their order."
-        )
-    if found.n_screened_out:
-        notes.append(
-            f"{found.n_screened_out} proton sites were too weak in a rigid screen to list."
-        )
-    entries = [
-        {**subject.label(atoms), "kind": "atom", "flag": flag}
-        for atoms, flag in zip(found.sites, found.flags, strict=True)
-    ]
-    values, frames = KCAL_PER_MOL_PER_EV * found.binding, np.array(found.frames)
-    return Series("proton", entries, values, frames, engine.model.calibrations.get("proton"))
-
-
-def _atom_table(subject: Subject, scanned: Scan) -> pd.DataFrame:
-    columns = {
-        "atom": subject.indices,
-        "element": [chemical_symbols[number] for number in subject.graph.numbers],
-        "relevance": scanned.relevance.mean(axis=0),
-        "relevance_error": sampling_error(scanned.relevance),
-        "charge": scanned.charges.mean(axis=0),
-    }
-    return pd.DataFrame(columns)
+    if scorer.borrowed:
+        yield "This model has no ring read-out, so the bundled model scored the rings."

@@ -1,98 +1,89 @@
-"""The proton probe along a trajectory, within a budget of work."""
+"""The two probes that add a proton, along a trajectory and within a budget of work."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nnpot.analysis.source import Subject
-from nnpot.dynamics.adducts import Adduct, bind, relax_hosts, screen, site_classes
-from nnpot.dynamics.probes import PROBES
+from nnpot.analysis.statistics import evenly
+from nnpot.analysis.subject import Snapshot, Subject
+from nnpot.dynamics.adducts import Adduct, Host, all_poses, bind, relax_hosts, rigid_binding, screen
+from nnpot.dynamics.probes import CARBON, PROBES
 from nnpot.runtime.engine import Engine
 
 PROBE = PROBES["proton"]
-MAX_ATOMS = 300
 MOST_FRAMES, FEWEST_FRAMES = 8, 3
 ATOMS_RELAXED = 3000
 """Over all adducts. Frames give way first, down to `FEWEST_FRAMES`, and then the weakest sites."""
 FEWEST_SITES = 12
 SAME_MINIMUM = 1e-3
 """eV. Frames that relax to energies this close are probed once."""
+CARBON_HEAD_START = 1.0
+"""eV. About what a carbon gains over a heteroatom by relaxing, as it turns tetrahedral."""
+Site = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class ProtonScan:
-    """Binding energies before calibration.
+class Protonated:
+    """The leading sites, and their `adducts` [frames][sites] with the relaxed `hosts` [frames]."""
+
+    sites: list[Site]
+    hosts: list[Host]
+    adducts: list[list[Adduct]]
+
+
+class Protonator:
+    """Screens sites on all of `frames`, and relaxes the leading ones on some. It repeats nothing.
 
     Attributes
     ----------
-    frames
-        The frame numbers that were probed.
-    sites
-        Groups of equivalent atoms.
-    binding : [frames, sites], eV
-    flags : [sites]
-        The commonest flag of each site's adducts; see `nnpot.dynamics.adducts.Adduct`.
-    n_screened_out
-        Sites that bound too weakly in the rigid screen to be relaxed.
-    host_is_stable
-        Whether the molecule itself keeps its bonds in vacuum.
+    relaxed
+        The frames in which adducts are relaxed.
     """
 
-    frames: list[int]
-    sites: list[tuple[int, ...]]
-    binding: np.ndarray
-    flags: list[str]
-    n_screened_out: int
-    host_is_stable: bool
+    def __init__(
+        self, engine: Engine, subject: Subject, frames: Sequence[Snapshot], n_sites: int
+    ) -> None:
+        self._engine, self._subject, self._frames = engine, subject, frames
+        affordable = ATOMS_RELAXED // len(subject.indices)
+        self.relaxed = evenly(
+            frames, int(np.clip(affordable // max(n_sites, 1), FEWEST_FRAMES, MOST_FRAMES))
+        )
+        self._most_sites = max(FEWEST_SITES, affordable // len(self.relaxed))
+        self._rough: dict[Site, float] = {}
+        self._adducts: dict[tuple[Host, Site], Adduct] = {}
 
+    @cached_property
+    def hosts(self) -> list[Host]:
+        """The minimum that each of the `relaxed` frames falls into."""
+        structures = [self._subject.atoms(frame.positions) for frame in self.relaxed]
+        hosts = relax_hosts(self._engine, structures, [self._subject.graph] * len(structures))
+        energies = np.array([host.energy for host in hosts])
+        return [hosts[k] for k in (np.abs(energies[:, None] - energies) < SAME_MINIMUM).argmax(1)]
 
-def obstacle(engine: Engine, subject: Subject) -> str | None:
-    """Why this subject cannot be probed, if it cannot."""
-    n_atoms, highest = len(subject.indices), engine.model.charge_range[1]
-    if subject.charge + PROBE.charge > highest:
-        return f"the adduct's charge would pass the model's limit of {highest:+d}"
-    if n_atoms > MAX_ATOMS:
-        return f"{n_atoms:,} atoms are over its limit of {MAX_ATOMS}; select one molecule"
-    if not PROBE.sites(subject.graph):
-        return "there is no lone pair or π bond"
-    return None
+    def probe(self, sites: list[Site], advance: Callable[[int, int], None]) -> Protonated:
+        """`advance` is told how many frames are done, of how many."""
+        if len(sites) > self._most_sites:
+            self._screen([site for site in sites if site not in self._rough])
+            sites = sorted(sorted(sites, key=self._rough.__getitem__)[-self._most_sites :])
+        for done, host in enumerate(self.hosts):
+            advance(done, len(self.hosts))
+            if new := [site for site in sites if (host, site) not in self._adducts]:
+                best = [(host, *row[:2]) for row in screen(self._engine, PROBE, host, new)]
+                adducts = bind(self._engine, PROBE, best)
+                self._adducts.update(zip([(host, site) for site in new], adducts, strict=True))
+        found = [[self._adducts[host, site] for site in sites] for host in self.hosts]
+        return Protonated(sites, self.hosts, found)
 
-
-def probe_frames(
-    engine: Engine,
-    subject: Subject,
-    kept: dict[int, np.ndarray],
-    advance: Callable[[int, int], None],
-) -> ProtonScan:
-    """Probe evenly spaced frames among `kept`. `advance` is told how many of how many."""
-    classes, n_atoms = site_classes(PROBE, subject.graph), len(subject.indices)
-    n_frames = np.clip(ATOMS_RELAXED // (len(classes) * n_atoms), FEWEST_FRAMES, MOST_FRAMES)
-    n_frames = min(n_frames, len(kept))
-    numbers = [list(kept)[int((k + 0.5) * len(kept) / n_frames)] for k in range(n_frames)]
-    structures = [subject.atoms(kept[number]) for number in numbers]
-    hosts = relax_hosts(engine, structures, [subject.graph] * n_frames)
-    energies = np.array([host.energy for host in hosts])
-    twin = (np.abs(energies[:, None] - energies) < SAME_MINIMUM).argmax(axis=1)
-    screened = {k: screen(engine, PROBE, hosts[k], classes) for k in np.unique(twin)}
-
-    rough = np.mean([[energy for *_, energy in best] for best in screened.values()], axis=0)
-    n_sites = max(FEWEST_SITES, ATOMS_RELAXED // (n_frames * n_atoms))
-    leading = np.sort(np.argsort(-rough)[:n_sites])
-    found: dict[int, list[Adduct]] = {}
-    for k, best in screened.items():
-        advance(len(found), len(screened))
-        found[k] = bind(engine, PROBE, [(hosts[k], *best[site][:2]) for site in leading])
-    adducts = [found[k] for k in twin]
-    columns = zip(*adducts, strict=True)
-    return ProtonScan(
-        frames=numbers,
-        sites=[classes[site] for site in leading],
-        binding=np.array([[adduct.binding for adduct in row] for row in adducts]),
-        flags=[Counter(a.flag for a in column).most_common(1)[0][0] for column in columns],
-        n_screened_out=len(classes) - len(leading),
-        host_is_stable=not any(host.flag in ("held", "rearranged") for host in hosts),
-    )
+    def _screen(self, sites: list[Site]) -> None:
+        if not sites:
+            return
+        graph, frames = self._subject.graph, np.array([frame.positions for frame in self._frames])
+        owners, poses = all_poses(PROBE, graph, frames, [atom for site in sites for atom in site])
+        binding = rigid_binding(self._engine, PROBE, self._subject.batch(frames), poses)
+        for site in sites:
+            best = np.median(binding[:, np.isin(owners, site)].max(axis=1))
+            self._rough[site] = best + CARBON_HEAD_START * (graph.numbers[site[0]] == CARBON)

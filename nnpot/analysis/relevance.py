@@ -1,58 +1,44 @@
-"""Layer-wise relevance propagation: which atoms made the model give this energy."""
+"""Passing one output of the network back to the atoms, and to the pairs between them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from ase import Atoms
+from torch import Tensor
 
-from nnpot.models.model import Model
-from nnpot.models.rules import Relevance
-from nnpot.models.storage import ModelLike
+from nnpot.errors import InputError
+from nnpot.models.inputs import N_INPUTS, Inputs
+from nnpot.models.network import Network, Outputs
+from nnpot.models.propagation import (
+    BASELINES,
+    DEFAULT_RULE,
+    RULES,
+    Deconvolution,
+    Masked,
+    Sensitivity,
+    Zero,
+)
+from nnpot.models.readout import RingReadout, ring_members
+from nnpot.models.rules import Plain
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_batch
 from nnpot.runtime.engine import Engine
-from nnpot.runtime.forces import call_with, weights_of
+from nnpot.runtime.forces import call_with
+
+ATOMS_PER_PASS = 500
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """An energy, shared out over the atoms: ``atoms.sum() + remainder == energy``, in eV.
-
-    Attributes
-    ----------
-    energy
-        The calculator's energy less the element references.
-    atoms : [atoms]
-        The sum of the next three.
-    elements : [atoms]
-        The network's relevance that reaches each atom's identity.
-    total_charge : [atoms]
-        The relevance that reaches the total charge, at the atoms that hold it.
-    pair_terms : [atoms]
-        Half of each core, Coulomb and dispersion energy that the atom takes part in.
-    remainder
-        Rounding error.
-    """
-
-    energy: float
-    atoms: np.ndarray
-    elements: np.ndarray
-    total_charge: np.ndarray
-    pair_terms: np.ndarray
-    remainder: float
-
-
-@dataclass(frozen=True, eq=False)
-class Explained:
+class Propagated(NamedTuple):
     """What one pass forward and back gives for a batch, all per atom.
 
     Attributes
     ----------
     parts : [atoms, 3], eV
-        The three parts of `Explanation.atoms`.
+        The relevance of each atom's element and of its share of the charge, and its pair terms.
     """
 
     energies: np.ndarray
@@ -62,47 +48,124 @@ class Explained:
     last: np.ndarray
 
 
-def explain(
-    atoms: Atoms, *, model: ModelLike = None, device: str | torch.device = "auto"
-) -> Explanation:
-    """Explain the energy of a structure, whose total charge is ``atoms.info["charge"]``.
-
-    Without `model` it is that of the attached nnpot calculator, or else the bundled one.
-    """
-    # In float32 the rounding of thousands of atoms would add up to a visible remainder.
-    engine = Engine(model or attached_model(atoms), device=device, dtype="float64", compile="never")
-    result = propagate(engine, Batch.from_atoms([atoms]))
-    energy, relevance = float(result.energies.sum()), result.parts.sum(axis=1)
-    elements, total_charge, pair_terms = result.parts.T
-    remainder = energy - float(relevance.sum())
-    return Explanation(energy, relevance, elements, total_charge, pair_terms, remainder)
+def check_rule(rule: str, *, baselines: bool = True) -> str:
+    """The rule's name, however it was typed."""
+    names, name = [*RULES, *(BASELINES if baselines else ())], str(rule).strip().lower()
+    if name not in names:
+        raise InputError(f"There is no rule {rule!r} here. Choose from {', '.join(names)}.")
+    return name
 
 
-def attached_model(source: object) -> Model | None:
-    """The model of the nnpot calculator on some atoms, or on the first of a list of them."""
-    first = source[0] if isinstance(source, list | tuple) and source else source
-    engine = getattr(getattr(first, "calc", None), "engine", None)
-    return engine.model if isinstance(engine, Engine) else None
+def energy_relevance(network: Network, *tensors: Tensor, rule: str = DEFAULT_RULE) -> list[Tensor]:
+    """The fields of `Propagated`, from the flattened inputs and then the weights."""
+    with torch.enable_grad():
+        inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
+        outputs = call_with(network, weights, inputs, RULES[rule]())
+        parts = torch.stack(
+            [*_times_input(outputs.learned.sum(), outputs), outputs.analytic], dim=1
+        )
+    energies = outputs.learned + outputs.analytic
+    return [x.detach() for x in (energies, parts, outputs.charges, outputs.features, outputs.last)]
 
 
 @torch.inference_mode(False)
-def propagate(engine: Engine, batch: Batch) -> Explained:
-    """The LRP-0 rule, as gradient times input with the gates and the geometry held constant."""
+def propagate(engine: Engine, batch: Batch, rule: str = DEFAULT_RULE) -> Propagated:
+    """The relevance of every structure's energy. The default rule is compiled, as forces are."""
     check_batch(engine.model, batch)
-    with engine.threads(len(batch.numbers)), torch.enable_grad():
-        inputs = engine.inputs(batch)
-        inputs.charge.requires_grad_()
-        weights = [
-            weight.detach().requires_grad_(name == "embedding")
-            for name, weight in zip(weights_of(engine.network), engine.weights, strict=True)
-        ]
-        outputs = call_with(engine.network, weights, inputs, Relevance())
-        elements, held = outputs.sources
-        by_element, by_charge = torch.autograd.grad(outputs.learned.sum(), (elements, held))
-        parts = [(elements * by_element).sum(1), held * by_charge, outputs.analytic]
-        columns = (
-            (outputs.learned + outputs.analytic).double(),
-            torch.stack(parts, dim=1).double(),
-            *(outputs.charges.double(), outputs.features, outputs.last),
-        )
-        return Explained(*(column.detach().cpu().numpy() for column in columns))
+    with engine.threads(len(batch.numbers)):
+        tensors = [*engine.inputs(batch).flatten(), *engine.weights]
+        if rule == DEFAULT_RULE:
+            columns = engine.function(energy_relevance)(tensors)
+        else:
+            columns = energy_relevance(engine.network, *tensors, rule=rule)
+    return Propagated(*(column.cpu().numpy() for column in columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One structure's energy, or with `ring` and a `readout`, that ring's score.
+
+    With `charge_is_free` it leaves out the fixed energy of each unit of charge, which is large and
+    would mark every atom that a charge moves to.
+    """
+
+    engine: Engine
+    batch: Batch
+    ring: Sequence[int] | None = None
+    readout: RingReadout | None = None
+    charge_is_free: bool = False
+
+    @torch.inference_mode(False)
+    def by_atom(self, method: str) -> tuple[float, np.ndarray]:
+        """The value, and its parts [atoms, 3] as in `Propagated`, by a rule or a baseline."""
+        kinds = {**RULES, "deconvolution": Deconvolution}
+        rules = kinds.get(method, Sensitivity)()
+        with self.engine.threads(len(self.batch.numbers)), torch.enable_grad():
+            outputs, learned, analytic = self._run(self.batch, rules)
+            if method in RULES:
+                by_element, by_charge = _times_input(learned.sum(), outputs)
+            elif method == "occlusion":
+                by_charge, alone = 0 * analytic, np.eye(len(analytic))
+                by_element = learned - learned.new_tensor(self.masked(1 - alone))
+            else:
+                (slope,) = torch.autograd.grad(learned.sum(), outputs.sources[0])
+                by_element, by_charge = slope.norm(dim=1), 0 * analytic
+        # A sensitivity has no sign and no unit, so the pair terms cannot be added to it.
+        additive = method not in ("sensitivity", "deconvolution")
+        parts = torch.stack([by_element, by_charge, additive * analytic], dim=1)
+        return (learned + analytic.sum()).item(), parts.detach().cpu().double().numpy()
+
+    @torch.inference_mode(False)
+    def by_pair(self, rule: str) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs [n, 2], some repeated, and their relevance. An atom's own is listed as (i, i)."""
+        rules: Zero = RULES[rule](by_pair=True)
+        with self.engine.threads(len(self.batch.numbers)), torch.enable_grad():
+            outputs, learned, analytic = self._run(self.batch, rules)
+            own = sum(_times_input(learned.sum(), outputs), analytic)
+            rows = torch.arange(len(own), device=own.device)
+            pairs, values = [], []
+            for index, (factor, table, axis) in enumerate(rules.edges):
+                # The first two carry messages. A pair term's charges keep none of its relevance.
+                output = learned.sum() if index < 2 else analytic.sum()
+                (slope,) = torch.autograd.grad(output, factor, retain_graph=True, allow_unused=True)
+                if slope is not None:
+                    slots = (
+                        (slope * factor).movedim(axis, 1).reshape(*table.neighbour.shape, -1).sum(2)
+                    )
+                    own = own - (index >= 2) * slots.sum(1)
+                    pairs.append(
+                        torch.stack(torch.broadcast_tensors(rows[:, None], table.neighbour), 2)
+                    )
+                    values.append(slots.ravel())
+        listed = torch.cat([*(p.reshape(-1, 2) for p in pairs), rows[:, None].expand(-1, 2)])
+        return listed.cpu().numpy(), torch.cat([*values, own]).detach().cpu().double().numpy()
+
+    @torch.no_grad()
+    def masked(self, kept: np.ndarray) -> np.ndarray:
+        """[cases] The network's part, with the embeddings multiplied by `kept` [cases, atoms]."""
+        values, per_pass = [], max(1, ATOMS_PER_PASS // kept.shape[1])
+        for rows in np.split(kept, range(per_pass, len(kept), per_pass)):
+            copies = self.batch.select(np.zeros(len(rows), dtype=int))
+            mask = torch.tensor(rows.ravel(), dtype=self.engine.dtype, device=self.engine.device)
+            values.append(self._run(copies, Masked(mask))[1].cpu().numpy())
+        return np.concatenate(values)
+
+    def _run(self, copies: Batch, rules: Plain) -> tuple[Outputs, Tensor, Tensor]:
+        """The outputs, the network's part [copies] of the value, and the pair terms' [atoms]."""
+        engine = self.engine
+        outputs = call_with(engine.network, engine.weights, engine.inputs(copies), rules)
+        if self.ring is None or self.readout is None:
+            fixed = self.charge_is_free * engine.model.network.energy_per_charge.item()
+            learned = outputs.learned - fixed * outputs.sources[1]
+            return outputs, learned.view(len(copies), -1).sum(1), outputs.analytic
+        features = outputs.features.unflatten(0, (len(copies), -1))
+        weights = {name: w.detach().to(features) for name, w in self.readout.named_parameters()}
+        arguments = (features, ring_members([self.ring]).to(features.device), rules)
+        score = torch.func.functional_call(self.readout, weights, arguments)
+        return outputs, score[:, 0], 0 * outputs.analytic
+
+
+def _times_input(value: Tensor, outputs: Outputs) -> tuple[Tensor, Tensor]:
+    elements, held = outputs.sources
+    by_element, by_charge = torch.autograd.grad(value, (elements, held), retain_graph=True)
+    return (elements * by_element).sum(1), held * by_charge

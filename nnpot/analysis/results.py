@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from ase import Atoms
 
 from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.lewis import Lewis
+
+if TYPE_CHECKING:
+    from nnpot.analysis.details import Details, Map
 
 STATISTICS = ["score", "error", "sampling_error", "model_error", "share_first", "frames"]
-RING_COLUMNS = ["rank", "atoms", *STATISTICS, "size", "elements"]
-SITE_COLUMNS = ["probe", "rank", "atoms", *STATISTICS, "kind", "elements", "flag"]
+RING_COLUMNS = [
+    "rank",
+    "atoms",
+    *STATISTICS,
+    *"size elements flag ties homa energy relevance".split(),
+]
+SITE_COLUMNS = [
+    "probe",
+    "rank",
+    "atoms",
+    *STATISTICS,
+    *"kind elements flag ties state accessibility occupancy binding".split(),
+]
+RESIDUE_COLUMNS = ["residue", "name", "charge", "energy", "sampling_error", "frames"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,14 +44,17 @@ class Analysis:
         By ring size, the most aromatic first. Benzene scores 1.
     sites
         By probe, the most strongly binding first, in kcal/mol.
+    residues
+        With ``around``: their interaction energies with the selection, in kcal/mol, lowest first.
     atoms
         Each atom's mean relevance in eV, and its mean charge.
     frames
         Each frame's energy and uncertainties, and its ring and site scores.
     relevance
         Each frame's relevance of each atom, in eV.
-    structure, graph
-        The first frame of the analysed atoms, with their total charge, and their bonds.
+    structure, graph, lewis
+        The first frame of the analysed atoms, with their total charge, and after them any caps;
+        their bonds; and their bond orders, if the input stated them.
     notes
         What was inferred, skipped or left out.
     """
@@ -41,10 +62,28 @@ class Analysis:
     name: str
     rings: pd.DataFrame
     sites: pd.DataFrame
+    residues: pd.DataFrame = field(repr=False)
     atoms: pd.DataFrame = field(repr=False)
     frames: pd.DataFrame = field(repr=False)
     relevance: pd.DataFrame = field(repr=False)
     structure: Atoms = field(repr=False)
     graph: Graph = field(repr=False)
+    lewis: Lewis | None = field(default=None, repr=False)
+    details: Details = field(repr=False)
     level_of_theory: str
     notes: list[str]
+
+    @cached_property
+    def explained(self) -> pd.DataFrame:
+        """Relevance by atom, group and pair: of the energy, the rings and the best sites."""
+        return self.details.explained()
+
+    @cached_property
+    def maps(self) -> dict[str, Map]:
+        """The ``charge`` and ``atom`` probes on a grid around the first frame."""
+        return self.details.maps()
+
+    @cached_property
+    def surface(self) -> pd.DataFrame:
+        """The same probes on the first frame's molecular surface."""
+        return self.details.surface()

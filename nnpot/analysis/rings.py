@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 
-from nnpot.analysis.source import Subject
+from nnpot.analysis.statistics import Series
+from nnpot.analysis.subject import Subject
+from nnpot.chemistry.aromaticity import antiaromatic, homa
 from nnpot.models.readout import ring_members
+from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 
 
@@ -14,19 +19,53 @@ class RingScorer:
     """The engine's own read-out, or the bundled model's if it has none."""
 
     def __init__(self, engine: Engine, subject: Subject) -> None:
-        self.rings = subject.graph.rings
+        self.rings = [ring for ring in subject.graph.rings if subject.owns(ring)]
         self.borrowed = bool(self.rings) and engine.model.ring_readout is None
         self._engine = Engine(device=engine.device) if self.borrowed else engine
         self._subject, self._members = subject, ring_members(self.rings)
-        self.calibration = self._engine.model.calibrations.get("ring")
 
-    def __call__(self, frames: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """[frames, rings], given the engine's `features` [frames * atoms, features]."""
+    def __call__(self, batch: Batch, features: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """[frames, rings], from the engine's `features`, of which rows `own` are selected."""
         readout = self._engine.model.ring_readout
         if not self.rings or readout is None:
-            return np.zeros((len(frames), 0))
+            return np.zeros((len(batch), 0))
         if self.borrowed:
-            features = self._engine(self._subject.batch(frames)).features
+            features = self._engine(batch).features
         with torch.no_grad(), self._engine.threads(0):
-            by_frame = torch.from_numpy(features).float().unflatten(0, frames.shape[:2])
-            return readout(by_frame, self._members).double().numpy()
+            return readout(torch.from_numpy(features[own]).float(), self._members).double().numpy()
+
+    def homa(self, frames: np.ndarray) -> np.ndarray:
+        """[frames, rings], of the subject's `frames` [frames, atoms, 3]."""
+        indices = [homa(self._subject.graph, ring, frames) for ring in self.rings]
+        return np.reshape(indices, (len(self.rings), len(frames))).T
+
+    def series(
+        self,
+        scores: np.ndarray,
+        numbers: np.ndarray,
+        means: Mapping[str, np.ndarray],
+        sample: np.ndarray,
+    ) -> list[Series]:
+        """One for each ring size, from the fields of a `Scan` and a `sample` of its frames."""
+        subject, calibration = self._subject, self._engine.model.calibrations.get("ring")
+        lewis = subject.lewis if subject.graph.conjugated_rings else None
+        flagged = [] if lewis is None else antiaromatic(subject.graph, lewis, sample)
+        entries = [
+            {
+                **subject.label(ring),
+                "size": len(ring),
+                "flag": "antiaromatic" if ring in flagged else "",
+                "homa": index,
+                "energy": means["energies"][list(ring)].mean(),
+                "relevance": means["relevance"][list(ring)].sum(),
+            }
+            for ring, index in zip(self.rings, means["homa"], strict=True)
+        ]
+        series = []
+        # Six-membered rings come first: they are the commonest, and benzene sets the scale.
+        for size in sorted({len(ring) for ring in self.rings}, key=lambda size: (size != 6, size)):
+            rows = [k for k, ring in enumerate(self.rings) if len(ring) == size]
+            series.append(
+                Series("ring", [entries[k] for k in rows], scores[:, rows], numbers, calibration)
+            )
+        return series

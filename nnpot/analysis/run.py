@@ -10,10 +10,11 @@ from typing import TextIO
 import numpy as np
 from ase.io.extxyz import write_extxyz
 
+from nnpot.analysis.conformers import relaxed, searched, smiles_of
 from nnpot.analysis.formats import CHUNK
-from nnpot.analysis.pipeline import analyze_subject, relaxed
+from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.results import Analysis
-from nnpot.analysis.source import Subject
+from nnpot.analysis.subject import Subject
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
@@ -27,13 +28,21 @@ def run(
     probes: Sequence[str],
     trajectory: TextIO,
     progress: Progress = silent,
+    *,
+    tautomers: bool = False,
 ) -> Analysis:
-    """Start from the subject's first frame, and write extended XYZ to `trajectory` on the way."""
+    """Simulate, and write extended XYZ to `trajectory` on the way.
+
+    It starts from the lowest conformer, or from a file's own geometry unless `tautomers` are tried.
+    """
     if settings.n_steps >= CALLS_BEFORE_COMPILING:
         engine.expect_many_calls()
     progress("Relaxing", 0, None)
-    subject = relaxed(engine, subject)
-    start = subject.batch(next(subject.chunks))
+    if subject.built or tautomers:
+        subject = searched(engine, subject, with_tautomers=tautomers)
+    else:
+        subject = relaxed(engine, subject)
+    start = subject.batch((positions := subject.first_frame())[None])
     references = engine.model.reference_energies(start.numbers).sum()
 
     def frames() -> Iterator[np.ndarray]:
@@ -62,5 +71,9 @@ def run(
         f"{settings.duration_ps:g} ps of Langevin dynamics at {settings.temperature_k:g} K in "
         f"vacuum, in steps of {settings.timestep_fs:g} fs, with seed {settings.seed}."
     )
-    moving = replace(subject, chunks=chunks(), notes=[note, *subject.notes])
+    scored = (
+        f"The molecule is {smiles_of(subject, positions)}, with a total charge of {subject.charge}."
+    )
+    notes = [scored] * (subject.lewis is not None) + [*subject.notes, note]
+    moving = replace(subject.alone(subject.graph, chunks()), notes=notes)
     return analyze_subject(engine, moving, probes, after_dynamics)

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 from ase.data import covalent_radii
 
-from nnpot.analysis.relevance import propagate
+from nnpot.analysis.pocket import Pocket
+from nnpot.analysis.relevance import ATOMS_PER_PASS, propagate
 from nnpot.analysis.rings import RingScorer
-from nnpot.analysis.source import Subject
+from nnpot.analysis.spool import Spool
+from nnpot.analysis.subject import Frames, Snapshot, Subject
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.errors import InputError, SimulationError
+from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs
 
-ATOMS_PER_PASS = 500
 KEPT_FRAMES = 64
 FORMED_WITHIN, BROKEN_BEYOND = 0.15, 0.5
 """Å beyond the covalent radii. Between the two, a pair stays what it was in the first frame."""
@@ -32,11 +34,15 @@ class Scan:
     frame, energy, energy_std : [frames]
     force_std, least_certain : [frames]
         The largest force uncertainty, in eV/Å, and the index in the input of the atom that has it.
-    relevance, charges : [frames, atoms]
     rings : [frames, rings]
     charge_sites : [frames, sites]
+    relevance : [frames, selected atoms + 1]
+        The last column is that of the caps and surroundings.
+    relevance_error : [selected atoms + 1]
+    means
+        Over frames: ``relevance``; each selected atom's ``energies`` and ``charges``; ``homa``.
     kept
-        Positions by frame number: between half of `KEPT_FRAMES` and all of it, evenly spaced.
+        Between half of `KEPT_FRAMES` and all of it, evenly spaced.
     n_read
         All frames, those with other bonds too.
     """
@@ -46,66 +52,115 @@ class Scan:
     energy_std: np.ndarray
     force_std: np.ndarray
     least_certain: np.ndarray
-    relevance: np.ndarray
-    charges: np.ndarray
     rings: np.ndarray
     charge_sites: np.ndarray
-    kept: dict[int, np.ndarray]
+    relevance: np.ndarray
+    relevance_error: np.ndarray
+    means: dict[str, np.ndarray]
+    kept: list[Snapshot]
     n_read: int
 
 
-def scan(
-    engine: Engine,
-    subject: Subject,
-    scorer: RingScorer,
-    sites: Sequence[ChargeSite],
-    advance: Callable[[int], None],
-) -> Scan:
-    """Read the subject's frames to their end. `advance` is told how many are done."""
-    columns: dict[str, list[np.ndarray]] = defaultdict(list)
-    kept: dict[int, np.ndarray] = {}
-    n_read, n_used, stride = 0, 0, 1
-    for chunk in subject.chunks:
-        if not np.isfinite(chunk).all():
-            frame, atom, _ = np.argwhere(~np.isfinite(chunk))[0]
-            raise InputError(
-                f"In frame {n_read + frame}, atom {subject.indices[atom]} has a coordinate that is "
-                "not a number. The simulation may have blown up; analyse the frames before it."
+@dataclass(frozen=True, eq=False)
+class Scanner:
+    """What is measured, and with which rule."""
+
+    engine: Engine
+    subject: Subject
+    scorer: RingScorer
+    sites: Sequence[ChargeSite]
+    rule: str
+    pocket: Pocket | None
+
+    def scan(self, advance: Callable[[int], None]) -> Scan:
+        """Read the subject's frames to their end. `advance` is told how many are done."""
+        columns: dict[str, list[np.ndarray]] = defaultdict(list)
+        sums: dict[str, np.ndarray] = {}
+        kept: list[Snapshot] = []
+        n_read, n_used, stride, spool = 0, 0, 1, Spool()
+        for chunk in self.subject.chunks:
+            self._check_finite(chunk)
+            if len(intact := np.flatnonzero(_same_bonds(self.subject, chunk.positions))):
+                measured = self._measure(chunk, intact)
+                spool.append(measured.pop("relevance"))
+                for name in ("energies", "charges", "homa"):
+                    sums[name] = sums.get(name, 0) + measured.pop(name).sum(axis=0, dtype=float)
+                for name, values in measured.items():
+                    columns[name].append(values)
+            for row in intact.tolist():
+                if n_used % stride == 0:
+                    kept.append(self.subject.snapshot(chunk, row))
+                if len(kept) > KEPT_FRAMES:
+                    kept, stride = kept[::2], 2 * stride
+                n_used += 1
+            advance(n_read := n_read + len(chunk.numbers))
+        if not n_used:
+            raise SimulationError(
+                "The molecule reacted before the first frame. Use a lower temperature."
             )
-        intact = np.flatnonzero(_same_bonds(subject, chunk))
-        if len(intact):
-            frames, per_pass = chunk[intact], max(1, ATOMS_PER_PASS // chunk.shape[1])
-            groups = np.split(frames, range(per_pass, len(frames), per_pass))
-            measured = [_measure(engine, subject, scorer, group) for group in groups]
-            for name in measured[0]:
-                columns[name].append(np.concatenate([values[name] for values in measured]))
-            charges = columns["charges"][-1]
-            binding = [charge_binding(subject.graph, site, frames, charges) for site in sites]
-            columns["charge_sites"].append(np.reshape(binding, (len(sites), len(frames))).T)
-            columns["frame"].append(n_read + intact)
-        for row in intact:
-            if n_used % stride == 0:
-                kept[n_read + int(row)] = chunk[row].copy()
-            if len(kept) > KEPT_FRAMES:
-                kept, stride = dict(list(kept.items())[::2]), 2 * stride
-            n_used += 1
-        n_read += len(chunk)
-        advance(n_read)
-    if not n_used:
-        raise SimulationError(
-            "The molecule reacted before the first frame. Use a lower temperature."
+        relevance, mean, error = spool.finish()
+        return Scan(
+            **{name: np.concatenate(values) for name, values in columns.items()},
+            relevance=relevance,
+            relevance_error=error,
+            means={"relevance": mean} | {name: total / n_used for name, total in sums.items()},
+            kept=kept,
+            n_read=n_read,
         )
-    joined = {name: np.concatenate(values) for name, values in columns.items()}
-    return Scan(**joined, kept=kept, n_read=n_read)
+
+    def _check_finite(self, chunk: Frames) -> None:
+        for frame, atom, _ in np.argwhere(~np.isfinite(chunk.positions)):
+            raise InputError(
+                f"In frame {chunk.numbers[frame]}, atom {self.subject.indices[atom]} has a "
+                "coordinate that is not a number. The simulation may have blown up; analyse the "
+                "frames before it."
+            )
+
+    def _measure(self, chunk: Frames, rows: np.ndarray) -> dict[str, np.ndarray]:
+        subject, frames = self.subject, chunk.positions[rows]
+        found = self._passes(subject.batch(frames), len(subject.indices))
+        references = self.engine.model.reference_energies(subject.graph.numbers).sum()
+        binding = [charge_binding(subject.graph, s, frames, found["charges"]) for s in self.sites]
+        energy = {"energy": found["energy"] + references, "energy_std": found["energy_std"]}
+        if self.pocket is not None:
+            structures = [self.pocket.structure(subject.snapshot(chunk, row)) for row in rows]
+            found = self._passes(Batch.from_atoms(structures), subject.n_own)
+        return {
+            **found,
+            **energy,
+            "frame": chunk.numbers[rows],
+            "charges": found["charges"][:, : subject.n_own],
+            "charge_sites": np.reshape(binding, (len(self.sites), len(rows))).T,
+            "homa": self.scorer.homa(frames),
+        }
+
+    def _passes(self, batch: Batch, n_charges: int) -> dict[str, np.ndarray]:
+        """Structures that all begin with the selected atoms."""
+        parts = [self._pass(batch.select(rows), n_charges) for rows in batch.chunks(ATOMS_PER_PASS)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _pass(self, batch: Batch, n_charges: int) -> dict[str, np.ndarray]:
+        model, result = self.engine.model, propagate(self.engine, batch, self.rule)
+        own = batch.starts[:, None] + np.arange(self.subject.n_own)
+        force_std = model.uncertainty("force", result.last[own])
+        relevance = result.parts.sum(axis=1, dtype=float)
+        return {
+            "energy": batch.total(result.energies.astype(float)),
+            "energy_std": model.uncertainty("energy", batch.total(result.last)),
+            "force_std": force_std.max(axis=1),
+            "least_certain": self.subject.indices[force_std.argmax(axis=1)],
+            "relevance": np.c_[relevance[own], batch.total(relevance) - relevance[own].sum(axis=1)],
+            "energies": result.energies[own],
+            "charges": result.charges[batch.starts[:, None] + np.arange(n_charges)].astype(float),
+            "rings": self.scorer(batch, result.features, own),
+        }
 
 
 def _same_bonds(subject: Subject, frames: np.ndarray) -> np.ndarray:
     """[frames] Whether no bond has clearly broken, and none has clearly formed."""
     graph, batch = subject.graph, subject.batch(frames)
     radii, n_atoms = covalent_radii[graph.numbers], len(graph.numbers)
-    vectors = frames[:, graph.bonds[:, 1]] - frames[:, graph.bonds[:, 0]]
-    longest = radii[graph.bonds].sum(axis=1) + BROKEN_BEYOND
-    same = (np.vecdot(vectors, vectors) < longest**2).all(axis=1)
+    same = (graph.lengths(frames) < radii[graph.bonds].sum(axis=1) + BROKEN_BEYOND).all(axis=1)
 
     pairs = batch_pairs(batch, batch.positions, 2 * radii.max() + FORMED_WITHIN)
     ends = np.sort(np.c_[pairs.first, pairs.second] % n_atoms, axis=1)
@@ -113,22 +168,3 @@ def _same_bonds(subject: Subject, frames: np.ndarray) -> np.ndarray:
     new = close & ~np.isin(ends @ [n_atoms, 1], graph.bonds @ [n_atoms, 1])
     same[pairs.first[new] // n_atoms] = False
     return same
-
-
-def _measure(
-    engine: Engine, subject: Subject, scorer: RingScorer, frames: np.ndarray
-) -> dict[str, np.ndarray]:
-    model, result = engine.model, propagate(engine, subject.batch(frames))
-    shape = frames.shape[:2]
-    last = result.last.reshape(*shape, -1)
-    references = model.reference_energies(subject.graph.numbers).sum()
-    force_std = model.uncertainty("force", last)
-    return {
-        "energy": result.energies.reshape(shape).sum(axis=1) + references,
-        "energy_std": model.uncertainty("energy", last.sum(axis=1)),
-        "force_std": force_std.max(axis=1),
-        "least_certain": subject.indices[force_std.argmax(axis=1)],
-        "relevance": result.parts.sum(axis=1).reshape(shape),
-        "charges": result.charges.reshape(shape),
-        "rings": scorer(frames, result.features),
-    }

@@ -1,27 +1,33 @@
-"""From what the user gave to the frames of whole molecules, with their bonds and charge."""
+"""From what the user gave to the frames of the selected atoms, with their bonds and charge."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain
+from numbers import Integral
 from pathlib import Path
 from typing import TypeAlias
 
 import mdtraj
 import numpy as np
 from ase import Atoms
-from ase.data import chemical_symbols
 from rdkit import Chem
 
 from nnpot.analysis import formats
-from nnpot.chemistry.charge import infer_charge
+from nnpot.analysis.elements import settle_elements
+from nnpot.analysis.subject import Frames, Subject, System
+from nnpot.analysis.text_formats import molfile_records
+from nnpot.chemistry.caps import Piece, cut_out
+from nnpot.chemistry.charge import check_charge, infer_charge
 from nnpot.chemistry.completeness import check_complete
 from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.smiles import embed, parse_smiles
+from nnpot.chemistry.template import apply_template
 from nnpot.chemistry.whole import Unwrapper
 from nnpot.errors import InputError
 from nnpot.models.model import Model
@@ -32,6 +38,7 @@ from nnpot.runtime.search import batch_pairs
 Source: TypeAlias = str | os.PathLike[str] | mdtraj.Trajectory | Atoms | Sequence[Atoms]
 Top: TypeAlias = str | os.PathLike[str] | mdtraj.Topology | None
 MAX_ATOMS = 5000
+FRAMES_FOR_CHARGE = 20
 FEWEST_WATERS = 20
 """In a periodic box, so many are a solvent."""
 MAX_SMILES_ATOMS = 500
@@ -40,101 +47,113 @@ MAX_SMILES_ATOMS = 500
 FILE_ENDING = re.compile(r"\.([a-z][a-z]+[0-9]?|h5|XYZ|PDB|SDF|MOL2?)$")
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
-    """The atoms under study, cut out of any box.
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read an input. `nnpot.analyze` explains each setting."""
 
-    Attributes
-    ----------
-    indices : [atoms]
-        Where each atom stands in the user's input.
-    chunks
-        Positions [frames, atoms, 3] in Å, to be read once.
-    built
-        Whether nnpot made the geometry, from SMILES.
-    """
+    top: Top = None
+    select: str | None = None
+    charge: int | None = None
+    template: str | os.PathLike[str] | None = None
+    elements: Mapping[str, str] = field(default_factory=dict)
+    stride: int = 1
 
-    name: str
-    graph: Graph
-    charge: int
-    indices: np.ndarray
-    chunks: Iterator[np.ndarray]
-    built: bool
-    notes: list[str]
-
-    def atoms(self, positions: np.ndarray) -> Atoms:
-        """One frame as ASE has it."""
-        return Atoms(self.graph.numbers, positions, info={"charge": self.charge})
-
-    def batch(self, frames: np.ndarray) -> Batch:
-        """The batch of `frames` [frames, atoms, 3]."""
-        n_frames, n_atoms, _ = frames.shape
-        sizes, charges = np.full(n_frames, n_atoms), np.full(n_frames, self.charge)
-        numbers = np.tile(self.graph.numbers, n_frames)
-        return Batch.of_molecules(numbers, frames.reshape(-1, 3), sizes, charges)
-
-    def label(self, atoms: Sequence[int]) -> dict[str, str]:
-        """The table columns that name these atoms."""
-        ordered = sorted(atoms, key=self.indices.__getitem__)
-        symbols = (chemical_symbols[self.graph.numbers[atom]] for atom in ordered)
-        return {"atoms": " ".join(map(str, self.indices[ordered])), "elements": " ".join(symbols)}
+    def __post_init__(self) -> None:
+        if not isinstance(self.stride, Integral) or self.stride < 1:
+            raise InputError(f"The stride is {self.stride}. Give a whole number from 1.")
 
 
-def open_source(
-    source: Source,
-    model: Model | None,
-    *,
-    top: Top = None,
-    select: str | None = None,
-    charge: int | None = None,
-) -> Subject:
+def open_source(source: Source, model: Model | None, reading: Reading | None = None) -> Subject:
     """Read the first frame, and check that `model`, if there is one, can describe it."""
-    built = isinstance(source, str) and not (os.path.isfile(source) or FILE_ENDING.search(source))
-    name, stream = (str(source), _build(str(source), model)) if built else _open(source, top)
-    first, notes = stream.first, list(stream.notes)
-    real = _real_atoms(stream)
-    head = next(stream.chunks)
-    everything = _typical_graph(first[real], head, real)
-    chosen = np.arange(len(real))
-    if select is not None:
-        chosen = _select(select, stream, real, everything)
-    elif first.pbc.any() and len(solute := _solute(everything)):
-        chosen = solute
-        notes.append("Water and single ions were left out. Select 'all' to keep them.")
-    _check_size(len(chosen))
-    indices, graph = real[chosen], everything.subset(chosen)
+    reading = reading or Reading()
+    if isinstance(source, str) and _is_smiles(source):
+        return open_stream(source, _build(source, model), model, reading, built=True)
+    return open_stream(*_open(source, reading.top), model, reading)
+
+
+def open_stream(
+    name: str, stream: formats.Stream, model: Model | None, reading: Reading, *, built: bool = False
+) -> Subject:
+    """`open_source`, for an input that has been recognised."""
+    first, notes, head = stream.first, list(stream.notes), next(stream.chunks)
+    numbers = settle_elements(first, stream.topology, reading.elements, notes)
+    real = np.flatnonzero(numbers) if stream.topology else np.arange(len(first))
+    everything = _typical_graph(Atoms(numbers[real], pbc=first.pbc), head, real)
+    system = System(everything, real, first.pbc, stream.topology)
+    piece = _choose(system, reading.select, notes)
+    indices, graph = real[piece.indices], piece.graph
     check_elements(model, graph.numbers, indices)
 
-    unwrap = Unwrapper(graph)
-    chunks = (unwrap(*c.of(indices), first.pbc) for c in chain([head], stream.chunks))
+    chunks = _frames(system, piece, chain([head], stream.chunks), reading.stride)
     opening = next(chunks)
-    alone = Batch.from_atoms([Atoms(graph.numbers, opening[0])])
+    alone = Batch.of_frames(graph.numbers, opening.positions[:1], 0)
     check_contacts(alone, batch_pairs(alone, alone.positions, 1.0), indices)
-    if not built:
-        check_complete(graph, opening[0], indices)
-    if first.pbc.any() or len(chosen) < len(real):
-        notes.append("The atoms were analysed alone, without surroundings or periodic images.")
+    subject = Subject(name, system, piece, 0, chain([opening], chunks), built, notes)
+    subject = _with_charge(subject, stream, reading, opening.positions[:FRAMES_FOR_CHARGE])
+    check_composition(model, graph.numbers, subject.charge)
+    return subject
 
-    stated = stream.charge if len(chosen) == len(real) else None
-    total = agreed_charge({"the input's own": stated, "the one given": charge})
-    if total is None:
-        formal = None if stream.formal is None else stream.formal[indices]
-        total = infer_charge(graph, indices, formal=formal, frames=opening)
-        notes.append(f"The total charge, {total}, was inferred from the bonds.")
-    check_composition(model, graph.numbers, total)
-    return Subject(name, graph, total, indices, chain([opening], chunks), built, notes)
+
+def _with_charge(
+    subject: Subject, stream: formats.Stream, reading: Reading, frames: np.ndarray
+) -> Subject:
+    """The subject with its total charge, and with any bond orders that were stated."""
+    graph, indices, n_real = subject.graph, subject.indices, subject.piece.n_real
+    template = stream.molecule if reading.template is None else _read_template(reading.template)
+    covered, lewis = apply_template(graph, template or Chem.Mol())
+    if reading.template is not None and not covered.any():
+        raise InputError(
+            f"The template has other atoms or bonds than the selection, which is "
+            f"{subject.atoms(frames[0]).get_chemical_formula()}. Check its hydrogens and "
+            "protonation, and select whole molecules."
+        )
+    is_all = n_real == len(subject.system.indices)
+    stated = {"the input's own": stream.charge if is_all else None, "the one given": reading.charge}
+    known, rest = int(lewis.charges.sum()), np.flatnonzero(~covered)
+    if not len(rest):
+        agreed_charge({**stated, "that of its bond orders": known})
+        return replace(subject, charge=known, stated=lewis)
+
+    unknown, frames, formal = graph.subset(rest), frames[:, rest], np.zeros(len(indices), dtype=int)
+    if stream.formal is not None:
+        formal[:n_real] = stream.formal[indices[:n_real]]
+    if not subject.built:
+        check_complete(unknown, frames[0], indices[rest])
+    if (total := agreed_charge(stated)) is None:
+        total = known + infer_charge(unknown, indices[rest], formal=formal[rest], frames=frames)
+        subject.notes.append(f"The total charge, {total}, was inferred from the bonds.")
+    # Stated bond orders and formal charges are taken at their word.
+    elif stream.molecule is None and not (formal.any() and formal.sum() == total):
+        check_composition(None, graph.numbers, total)
+        check_charge(unknown, total - known, frames)
+    return replace(subject, charge=total)
+
+
+def _is_smiles(text: str) -> bool:
+    return not (os.path.isfile(text) or FILE_ENDING.search(text))
 
 
 def _build(smiles: str, model: Model | None) -> formats.Stream:
     molecule = parse_smiles(smiles)
-    numbers = np.array([atom.GetAtomicNum() for atom in molecule.GetAtoms()])
+    numbers = Graph.from_rdkit(molecule).numbers
     if len(numbers) > MAX_SMILES_ATOMS:
         raise InputError(
             f"The SMILES has {len(numbers):,} atoms, and the limit is {MAX_SMILES_ATOMS}. "
             "Give a 3D structure file instead."
         )
     check_composition(model, numbers, Chem.GetFormalCharge(molecule))
-    return formats.from_atoms([embed(molecule)])
+    return formats.from_atoms([embed(molecule)], molecule)
+
+
+def _read_template(template: str | os.PathLike[str]) -> Chem.Mol:
+    if isinstance(template, str) and _is_smiles(template):
+        return parse_smiles(template)
+    if not (os.path.isfile(template) and os.fspath(template).lower().endswith(formats.MOLFILES)):
+        raise InputError(f"The template {template} is no SDF or MOL file. Give one, or SMILES.")
+    records = [Chem.AddHs(record) for record in molfile_records(Path(template)) if record]
+    if not records:
+        raise InputError(f"The template {template} holds no valid molecule. Check the file.")
+    return reduce(Chem.CombineMols, records)
 
 
 def _open(source: Source, top: Top) -> tuple[str, formats.Stream]:
@@ -153,74 +172,67 @@ def _open(source: Source, top: Top) -> tuple[str, formats.Stream]:
     return stream.first.get_chemical_formula(), stream
 
 
-def _typical_graph(first: Atoms, head: formats.Chunk, real: np.ndarray) -> Graph:
-    """The first frame's bonds, unless two later frames agree on others."""
-    graphs = [Graph.from_atoms(first)]
-    if len(head.positions) > 2:
-        for frame in (len(head.positions) // 2, -1):
-            positions, cell = formats.Chunk(
-                head.positions[[frame]], head.cells[[frame]], head.unit
-            ).of(real)
-            if not np.isfinite(positions).all() or (first.pbc.any() and not cell.any()):
-                return graphs[0]
-            graphs.append(
-                Graph.from_atoms(Atoms(first.numbers, positions[0], cell=cell[0], pbc=first.pbc))
-            )
-        if np.array_equal(graphs[1].bonds, graphs[2].bonds):
-            return graphs[1]
-    return graphs[0]
+def _frames(
+    system: System, piece: Piece, chunks: Iterable[formats.Chunk], stride: int
+) -> Iterator[Frames]:
+    unwrap, start = Unwrapper(piece.graph), 0
+    for chunk in chunks:
+        numbers = np.arange(start, start := start + len(chunk.positions))
+        if (wanted := numbers % stride == 0).any():
+            chunk = chunk.rows(slice(wanted.argmax(), None, stride))
+            whole = unwrap(*chunk.of(system.indices[piece.indices]), system.pbc)
+            yield Frames(numbers[wanted], piece.capped(whole), chunk)
 
 
-def _real_atoms(stream: formats.Stream) -> np.ndarray:
-    """All but the extra sites of water. Elsewhere, no element may mean one that went unread."""
-    if stream.topology is None:
-        return np.arange(len(stream.first))
-    for index in np.flatnonzero(stream.first.numbers == 0):
-        if not (atom := stream.topology.atom(index)).residue.is_water:
-            raise InputError(
-                f"Atom {index} ({atom}) has no element. State the elements in the topology, and "
-                "remove virtual sites other than water's."
-            )
-    return np.flatnonzero(stream.first.numbers)
+def _typical_graph(atoms: Atoms, head: formats.Chunk, real: np.ndarray) -> Graph:
+    """The first frame's bonds, unless the next two agree on others."""
+    positions, cells = head.rows(slice(3)).of(real)
+    cells = np.nan_to_num(cells)
+
+    def graph(frame: int) -> Graph:
+        atoms.positions, atoms.cell = positions[frame], cells[frame]
+        return Graph.from_atoms(atoms)
+
+    boxed = cells.any(axis=(1, 2)).all() or not atoms.pbc.any()
+    sound = len(positions) == 3 and np.isfinite(positions).all() and boxed
+    if sound and np.array_equal((second := graph(1)).bonds, graph(2).bonds):
+        return second
+    return graph(0)
 
 
-def _solute(graph: Graph) -> np.ndarray:
-    """The atoms that are dissolved in a box of water, or none if it is no such thing.
+def _choose(system: System, select: str | None, notes: list[str]) -> Piece:
+    graph = system.graph
+    chosen = np.arange(len(graph.numbers))
+    solute = np.flatnonzero(~graph.is_water & (graph.degrees > 0))
+    if select is not None:
+        chosen = _select(select, system)
+    elif system.pbc.any() and graph.is_water.sum() >= 3 * FEWEST_WATERS and len(solute):
+        # Cut out of its box, the water would be a droplet, whose surface has the strongest sites.
+        chosen = solute
+        notes.append("Water and single ions were left out. Select 'all' to keep them.")
+    if len(chosen) > MAX_ATOMS:
+        raise InputError(
+            f"There are {len(chosen):,} atoms to analyse, and the limit is {MAX_ATOMS:,}. "
+            "Choose a molecule with select= or --select, such as 'not water'."
+        )
+    piece = cut_out(graph, chosen)
+    if len(piece.indices) > len(chosen):
+        notes.append(
+            f"The selection cuts bonds. {piece.n_real - len(chosen)} more atoms complete its "
+            f"groups in the calculation, and {len(piece.holders)} hydrogens cap them."
+        )
+    return piece
 
-    Cut out of its box, the water would be a droplet, whose surface holds all the strongest sites.
-    """
-    hydrogens = np.bincount(
-        graph.bonds.ravel(), graph.numbers[graph.bonds[:, ::-1].ravel()] == 1, len(graph.numbers)
-    )
-    oxygens = np.flatnonzero((graph.numbers == 8) & (hydrogens == 2) & (graph.degrees == 2))
-    solvent = graph.degrees == 0
-    solvent[graph.bonds[np.isin(graph.bonds, oxygens).any(axis=1)]] = True
-    return np.flatnonzero(~solvent & (len(oxygens) >= FEWEST_WATERS))
 
-
-def _select(select: str, stream: formats.Stream, real: np.ndarray, graph: Graph) -> np.ndarray:
-    """The selected atoms, as positions in `real`."""
-    topology = stream.topology or formats.plain_topology(graph.numbers, graph.fragments)
+def _select(select: str, system: System) -> np.ndarray:
+    """The selected atoms, as indices into the system."""
     try:
-        chosen = np.flatnonzero(np.isin(real, topology.select(select)))
+        chosen = np.flatnonzero(np.isin(system.indices, system.topology.select(select)))
     except (ValueError, TypeError, SyntaxError, NameError, AttributeError, re.error):
         raise InputError(
             f"{select!r} is not a selection. Use mdtraj's syntax, such as 'resname LIG'."
         ) from None
     if not len(chosen):
-        names = " ".join(sorted({residue.name for residue in topology.residues})[:30])
+        names = " ".join(sorted({residue.name for residue in system.topology.residues})[:30])
         raise InputError(f"{select!r} selects no atoms. Choose among the residues {names}.")
-    for inside, outside in real[graph.bonds_leaving(chosen)]:
-        raise InputError(
-            f"{select!r} cuts the bond between atoms {inside} ({topology.atom(inside)}) and "
-            f"{outside} ({topology.atom(outside)}). Select whole molecules."
-        )
     return chosen
-
-
-def _check_size(n_atoms: int) -> None:
-    if n_atoms > MAX_ATOMS:
-        raise InputError(
-            f"There are {n_atoms:,} atoms to analyse, and the limit is {MAX_ATOMS:,}. "
-            "Choose a molecule with select= or --select, such as 'not water'."
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -47,26 +47,32 @@ def read_gaussian_input(path: Path) -> Atoms:
     return atoms
 
 
-def read_molfile(path: Path, notes: list[str]) -> Iterator[Atoms]:
-    """The records of an SDF or MOL file. What had to be added to them goes into `notes`."""
-    supplier = Chem.SDMolSupplier()
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    supplier.SetData(text.rstrip() + "\n", removeHs=False)
-    for index in range(len(supplier)):
-        with rdBase.BlockLogs():
-            molecule = supplier[index]
-        if molecule is None:
-            raise ValueError(f"record {index} is not a valid molecule")
-        whole = Chem.AddHs(molecule, addCoords=True)
-        if not molecule.GetConformer().Is3D() and _is_drawing(molecule):
-            notes[:] = ["The file is a 2D drawing, so a 3D structure was built from it."]
-            yield embed(whole)
-            continue
-        if whole.GetNumAtoms() > molecule.GetNumAtoms():
-            notes[:] = ["The file's implicit hydrogens were added, after its own atoms."]
-        numbers = [atom.GetAtomicNum() for atom in whole.GetAtoms()]
-        info = {"charge": Chem.GetFormalCharge(whole)}
-        yield Atoms(numbers, whole.GetConformer().GetPositions(), info=info)
+def molfile_records(path: Path) -> Iterator[Chem.Mol | None]:
+    """The records of an SDF or MOL file, one at a time, with None for any that is invalid."""
+    lines: list[str] = []
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for line in chain(file, ["$$$$"]):
+            if not line.startswith("$$$$"):
+                lines.append(line)
+                continue
+            if (text := "".join(lines)).strip():
+                with rdBase.BlockLogs():
+                    record = Chem.MolFromMolBlock(text, removeHs=False)
+                yield record if record is not None and record.GetNumAtoms() else None
+            lines = []
+
+
+def record_atoms(record: Chem.Mol, notes: list[str]) -> Atoms:
+    """A molfile's record in 3D with all its hydrogens. What had to be added goes into `notes`."""
+    whole = Chem.AddHs(record, addCoords=True)
+    if not record.GetConformer().Is3D() and _is_drawing(record):
+        notes[:] = ["The file is a 2D drawing, so a 3D structure was built from it."]
+        return embed(whole)
+    if whole.GetNumAtoms() > record.GetNumAtoms():
+        notes[:] = ["The file's implicit hydrogens were added, after its own atoms."]
+    numbers = [atom.GetAtomicNum() for atom in whole.GetAtoms()]
+    info = {"charge": Chem.GetFormalCharge(whole)}
+    return Atoms(numbers, whole.GetConformer().GetPositions(), info=info)
 
 
 def _is_drawing(molecule: Chem.Mol) -> bool:

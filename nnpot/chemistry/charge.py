@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from ase.data import chemical_symbols
 
-from nnpot.chemistry.completeness import BENT_BELOW
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import Lewis, lewis_structure
 from nnpot.errors import InputError
@@ -52,14 +53,51 @@ def infer_charge(
             raise InputError(
                 f"The charge of the molecule that holds atom {atom} "
                 f"({chemical_symbols[molecule.numbers[0]]}) is unclear from its bonds. Check that "
-                "it has all its hydrogens and bonds, and give the total (charge= or --charge)."
+                "it is no radical and has all its hydrogens, and give the total (charge= or "
+                "--charge) or its SMILES (template= or --template)."
             )
         total += charge
     return total
 
 
+def check_charge(graph: Graph, charge: int, frames: np.ndarray) -> None:
+    """Refuse a total charge that needs far stranger valences than another, or another shape."""
+    best = [likeliest(molecule) for molecule in graph.molecules()]
+    known = [lewis for lewis in best if lewis is not None]
+    implied = sum(int(lewis.charges.sum()) for lewis in known)
+    if len(known) < len(best):
+        return
+    if implied == charge:
+        for atoms, molecule, lewis in zip(graph.fragments, graph.molecules(), known, strict=True):
+            if lewis.charges.sum() and _is_bent_where_linear(molecule, frames[:, atoms], lewis):
+                raise InputError(
+                    f"With a charge of {charge:+d} the molecule would be straight at an atom "
+                    "where it is bent, so it is a radical or lacks atoms. Give the whole molecule."
+                )
+        return
+    stated = lewis_structure(graph, charge, charge)
+    if stated is None or stated.cost - sum(lewis.cost for lewis in known) > REDOX_MARGIN:
+        raise InputError(
+            f"The total charge is given as {charge:+d}, but the bonds and hydrogens are those of "
+            f"{implied:+d}. Correct the charge or the structure; or, if it is meant, state the "
+            "structure as SMILES (template= or --template)."
+        )
+
+
+def likeliest(molecule: Graph) -> Lewis | None:
+    """`lewis_structure`, solved once for all the molecules of a solvent."""
+    return _solved(molecule.numbers.astype(int).tobytes(), molecule.bonds.astype(int).tobytes())
+
+
+@lru_cache(maxsize=256)
+def _solved(numbers: bytes, bonds: bytes) -> Lewis | None:
+    return lewis_structure(
+        Graph(np.frombuffer(numbers, int), np.frombuffer(bonds, int).reshape(-1, 2))
+    )
+
+
 def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
-    best = lewis_structure(molecule)
+    best = likeliest(molecule)
     if best is None:
         return None
     charge = int(best.charges.sum())
@@ -80,19 +118,13 @@ def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
 def _is_bent_where_linear(molecule: Graph, frames: np.ndarray, best: Lewis) -> bool:
     """An acetyl radical has the bonds of an acylium ion, but not its straight line."""
     valences = np.bincount(molecule.bonds.ravel(), np.repeat(best.orders, 2), len(molecule.numbers))
-    for atom in np.flatnonzero((valences == 4) & (molecule.numbers < 10)):
-        if len(neighbours := molecule.neighbours[atom]) == 2:
-            arms = frames[:, neighbours] - frames[:, atom, None]
-            arms /= np.linalg.norm(arms, axis=2, keepdims=True)
-            if np.vecdot(arms[:, 0], arms[:, 1]).mean() > BENT_BELOW:
-                return True
-    return False
+    linear = np.flatnonzero((valences == 4) & (molecule.numbers < 10))
+    return any(molecule.is_bent(frames, atom) for atom in linear.tolist())
 
 
 def _fits(molecule: Graph, frames: np.ndarray, rival: Lewis, best: Lewis) -> bool:
     """Whether the bond lengths, summed where the two differ, fail to favour the best structure."""
-    vectors = frames[:, molecule.bonds[:, 0]] - frames[:, molecule.bonds[:, 1]]
-    lengths = np.linalg.norm(vectors, axis=2).mean(axis=0)
+    lengths = molecule.lengths(frames).mean(axis=0)
     pairs = np.sort(molecule.numbers[molecule.bonds], axis=1).tolist()
     halfway = np.array([HALFWAY.get((a, b), np.nan) for a, b in pairs])
     change = rival.orders - best.orders

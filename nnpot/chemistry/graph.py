@@ -17,6 +17,7 @@ from nnpot.chemistry.pairs import find_pairs
 
 # Wide enough for a hot bond and for H2, and short of the strongest hydrogen bonds.
 BOND_TOLERANCE = 0.35
+BENT_BELOW = np.cos(np.radians(145.0))
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 52, 53)
 
 
@@ -99,11 +100,49 @@ class Graph:
         covalent = np.isin(self.numbers[both_ways], NONMETALS).all(axis=1)
         return both_ways[inside[:, 0] & ~inside[:, 1] & covalent]
 
+    def lengths(self, positions: np.ndarray, bonds: np.ndarray | None = None) -> np.ndarray:
+        """[..., bonds] Å, of all bonds or those given, in whole molecules [..., atoms, 3]."""
+        first, second = (self.bonds if bonds is None else bonds).T
+        return np.linalg.norm(positions[..., first, :] - positions[..., second, :], axis=-1)
+
+    def is_bent(self, positions: np.ndarray, atom: int) -> bool:
+        """Whether the atom has two bonds, whose angle is on average far from straight."""
+        if self.degrees[atom] != 2:
+            return False
+        arms = positions[..., self.neighbours[atom], :] - positions[..., atom, None, :]
+        arms /= np.linalg.norm(arms, axis=-1, keepdims=True)
+        return bool(np.vecdot(arms[..., 0, :], arms[..., 1, :]).mean() > BENT_BELOW)
+
+    @cached_property
+    def is_water(self) -> np.ndarray:
+        """[atoms] True for the atoms of water molecules."""
+        ends, others = self.bonds.ravel(), self.bonds[:, ::-1].ravel()
+        hydrogens = np.bincount(ends, self.numbers[others] == 1, len(self.numbers))
+        oxygens = (self.numbers == 8) & (hydrogens == 2) & (self.degrees == 2)
+        water = np.zeros(len(self.numbers), dtype=bool)
+        water[self.bonds[oxygens[self.bonds].any(axis=1)]] = True
+        return water
+
+    @cached_property
+    def conjugated_rings(self) -> list[tuple[int, ...]]:
+        """The `rings` without a tetrahedral atom."""
+        return [ring for ring in self.rings if self.degrees[list(ring)].max() < 4]
+
     @cached_property
     def rings(self) -> list[tuple[int, ...]]:
         """The smallest rings of four to eight atoms, each in order around the ring."""
         rings = [tuple(ring) for ring in Chem.GetSymmSSSR(self.to_rdkit())]
         return sorted((ring for ring in rings if len(ring) in RING_SIZES), key=sorted)
+
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """The atoms of each ring system and of each chain on one, with their hydrogens."""
+        molecule = self.to_rdkit()
+        Chem.FastFindRings(molecule)
+        cyclic = np.array([bond.IsInRing() for bond in molecule.GetBonds()], dtype=bool)
+        at_ring = np.isin(self.bonds, self.bonds[cyclic]).any(axis=1)
+        heavy = (self.numbers[self.bonds] > 1).all(axis=1)
+        return Graph(self.numbers, self.bonds[cyclic | ~at_ring | ~heavy]).fragments
 
     @cached_property
     def symmetry_classes(self) -> np.ndarray:
@@ -112,6 +151,13 @@ class Graph:
         for index, fragment in enumerate(self.fragments):
             ranks[fragment] += index * len(ranks)
         return ranks
+
+    @classmethod
+    def from_rdkit(cls, molecule: Chem.Mol) -> Graph:
+        """The graph of a molecule whose hydrogens are atoms, with its bonds in the same order."""
+        numbers = np.array([atom.GetAtomicNum() for atom in molecule.GetAtoms()])
+        bonds = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds()]
+        return cls(numbers, np.sort(np.array(bonds, dtype=int).reshape(-1, 2), axis=1))
 
     def to_rdkit(self) -> Chem.Mol:
         """An RDKit molecule with single bonds only and no implicit hydrogens."""

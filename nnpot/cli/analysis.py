@@ -9,28 +9,31 @@ from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
 from nnpot.errors import InputError
 
 Probes = Annotated[str, Option(help="Probes to use, separated by commas, or 'none'.")]
-ALL_PROBES = "proton,charge"
+Tautomers = Annotated[bool, Option("--tautomers", help="Use the lowest tautomer, not the given.")]
+DEFAULT_PROBES = "proton,electrophile,donor,acceptor,charge"
+RANKING = "ranking.csv"
 
 
 def run(
     molecule: Annotated[str, Argument(help="SMILES, or a structure file.")],
     out: Out,
     charge: Charge = None,
+    tautomers: Tautomers = False,
     time: Annotated[float, Option(help="Picoseconds of dynamics.")] = 5.0,
     temperature: Annotated[float, Option(help="Kelvin.")] = 300.0,
     timestep: Annotated[float, Option(help="Femtoseconds.")] = 1.0,
     seed: Annotated[int, Option(help="For the velocities and the thermostat.")] = 0,
-    probes: Probes = ALL_PROBES,
+    probes: Probes = DEFAULT_PROBES,
     model: ModelFile = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Relax a molecule, simulate it, and rank its rings and sites.
+    """Find a molecule's lowest conformer, simulate it, and rank its rings and sites.
 
     Example: nnpot run "CC(=O)Oc1ccccc1C(=O)O" --out aspirin
     """
     from nnpot.analysis.run import run as run_job
-    from nnpot.analysis.source import open_source
+    from nnpot.analysis.source import Reading, open_source
     from nnpot.cli.display import progress_bar, show
     from nnpot.dynamics.langevin import Langevin
     from nnpot.report import folder
@@ -44,9 +47,9 @@ def run(
         raise InputError(f"The run would replace its own input, {molecule}. Choose another folder.")
     folder.check_folder(out, overwrite=overwrite, names=written)
     engine = Engine(model, device=device)
-    subject = open_source(molecule, engine.model, charge=charge)
+    subject = open_source(molecule, engine.model, Reading(charge=charge))
     with progress_bar() as progress, folder.writing_trajectory(out) as file:
-        analysis = run_job(engine, subject, settings, names, file, progress)
+        analysis = run_job(engine, subject, settings, names, file, progress, tautomers=tautomers)
         folder.write_folder(analysis, out, overwrite=overwrite)
     show(analysis, out)
 
@@ -55,9 +58,14 @@ def analyze(
     trajectory: Annotated[str, Argument(help="A trajectory, a structure file, or SMILES.")],
     out: Out,
     top: Annotated[Path | None, Option(help="The topology, if the file has none.")] = None,
-    select: Annotated[str | None, Option(help="Whole molecules, in mdtraj's syntax.")] = None,
+    select: Annotated[str | None, Option(help="The atoms, in mdtraj's syntax.")] = None,
+    around: Annotated[float | None, Option(help="Keep residues within so many Å of them.")] = None,
     charge: Charge = None,
-    probes: Probes = ALL_PROBES,
+    template: Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")] = None,
+    elements: Annotated[str, Option(help="By atom name, as in CL1=Cl,LP1=none.")] = "",
+    stride: Annotated[int, Option(help="Use every so many frames.")] = 1,
+    rule: Annotated[str | None, Option(help="Of relevance: 0, epsilon, gamma or z+.")] = None,
+    probes: Probes = DEFAULT_PROBES,
     model: ModelFile = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -72,16 +80,72 @@ def analyze(
 
     check_folder(out, overwrite=overwrite)
     with progress_bar() as progress:
-        arguments = (trajectory, top, select, charge, _probe_list(probes))
-        analysis = analyze_source(*arguments, model=model, device=device, progress=progress)
+        analysis = analyze_source(
+            *(trajectory, top, select, charge, _probe_list(probes)),
+            around=around,
+            template=template,
+            elements=dict(pair.partition("=")[::2] for pair in elements.replace(",", " ").split()),
+            stride=stride,
+            rule=rule,
+            model=model,
+            device=device,
+            progress=progress,
+        )
     if (out / TRAJECTORY).exists() and not is_trajectory_of(out, trajectory):
         analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
     write_folder(analysis, out, overwrite=overwrite)
     show(analysis, out)
 
 
+def rank(
+    molecules: Annotated[list[str], Argument(help="SMILES, lists of them (.smi), or SDF files.")],
+    out: Out,
+    by: Annotated[str, Option(help="rings, stability, or a probe such as proton.")] = "rings",
+    group: Annotated[str | None, Option(help="SMARTS that the molecules must hold.")] = None,
+    tautomers: Tautomers = False,
+    model: ModelFile = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Order molecules by their most aromatic ring, their strongest site, or their stability.
+
+    Example: nnpot rank library.smi --by proton --out basicity
+    """
+    from nnpot.analysis.ranking import rank as rank_library
+    from nnpot.cli.display import progress_bar, show_tables
+    from nnpot.report.folder import check_folder, write_table
+    from nnpot.report.tables import library_rankings
+
+    if any(
+        (out / RANKING).resolve() == Path(name).resolve()
+        for name in molecules
+        if name.endswith(".csv")
+    ):
+        raise InputError(
+            f"The ranking would replace its own input. Choose another folder than {out}."
+        )
+    check_folder(out, overwrite=overwrite, names=(RANKING,))
+    with progress_bar() as progress:
+        table = rank_library(
+            molecules,
+            by,
+            group=group,
+            tautomers=tautomers,
+            model=model,
+            device=device,
+            progress=progress,
+        )
+    unranked = table[table["rank"].isna()]
+    if len(unranked) == len(table):
+        raise InputError(f"No molecule could be ranked. {table['name'][0]}: {table['note'][0]}")
+    out.mkdir(parents=True, exist_ok=True)
+    write_table(table, out / RANKING)
+    notes = [f"{len(unranked)} molecule(s) have no rank; the file says why."] * bool(len(unranked))
+    show_tables(notes, library_rankings(table), f"The ranking is {out / RANKING}")
+
+
 def _probe_list(text: str) -> list[str]:
-    from nnpot.analysis.pipeline import probe_names
+    from nnpot.analysis.sites import probe_names
 
     names = text.lower().replace(",", " ").split()
     return probe_names([] if names == ["none"] else names)

@@ -18,6 +18,7 @@ from nnpot.progress import Progress
 
 if TYPE_CHECKING:
     from nnpot.analysis.results import Analysis
+    from nnpot.report.tables import Ranking
 
 SHOWN_ROWS = 8
 
@@ -49,12 +50,16 @@ def show(analysis: Analysis, folder: Path) -> None:
     """Print the notes and the head of each ranking."""
     from nnpot.report.tables import rankings
 
+    notes = analysis.notes + ["There is no ring of four to eight atoms."] * analysis.rings.empty
+    show_tables(notes, rankings(analysis), f"The report is {folder / 'report.html'}")
+
+
+def show_tables(notes: list[str], rankings: list[Ranking], last_line: str) -> None:
+    """Print the head of each ranking, between other lines."""
     console = Console(markup=False, highlight=False, emoji=False, width=100)
-    for note in analysis.notes:
+    for note in notes:
         console.print(note, soft_wrap=True)
-    if analysis.rings.empty:
-        console.print("There is no ring of four to eight atoms.")
-    for ranking in rankings(analysis):
+    for ranking in rankings:
         console.print(f"\n{ranking.title}", style="bold")
         table = Table(*ranking.headings, box=box.SIMPLE_HEAD, show_edge=False)
         table.columns[3].justify = "right"
@@ -63,4 +68,4 @@ def show(analysis: Analysis, folder: Path) -> None:
         console.print(table)
         if len(ranking.rows) > SHOWN_ROWS:
             console.print(f" and {len(ranking.rows) - SHOWN_ROWS} more")
-    console.print(f"\nThe report is {folder / 'report.html'}", soft_wrap=True)
+    console.print(f"\n{last_line}", soft_wrap=True)

@@ -16,7 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (analysis.run, analysis.analyze, models.distill, models.refit, models.info):
+for command in (
+    *(analysis.run, analysis.analyze, analysis.rank),
+    *(models.distill, models.refit, models.info),
+):
     app.command()(command)
 
 

@@ -66,8 +66,11 @@ def refit(
     labels: Annotated[Path, Argument(help="The folder of labels that the model was trained on.")],
     out: Annotated[Path, Option(help="The new model file.")],
     model: ModelFile = None,
-    rings: Annotated[Path | None, Option(help="Reference ring indices (.jsonl).")] = None,
+    rings: Annotated[
+        list[Path] | None, Option(help="Reference indices (.jsonl); repeatable.")
+    ] = None,
     proton_affinities: Annotated[Path | None, Option(help="Measured values (.csv).")] = None,
+    basicities: Annotated[Path | None, Option(help="Measured pKBHX (.csv).")] = None,
     n_ring_structures: Annotated[int, Option(min=20, help="How many GFN2-xTB labels.")] = 6000,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -88,6 +91,7 @@ def refit(
             Dataset.load(labels),
             rings=rings,
             proton_affinities=proton_affinities,
+            basicities=basicities,
             n_ring_structures=n_ring_structures,
             device=device,
             progress=progress,

@@ -1,4 +1,4 @@
-"""Binding a reactive probe: screening its poses rigidly, and relaxing the adducts."""
+"""Binding a probe: screening its poses rigidly, and relaxing the adducts of a reactive one."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from ase import Atoms
+from scipy.spatial.distance import cdist
 
 from nnpot.chemistry.graph import Graph
-from nnpot.dynamics.probes import CARBON, Probe
+from nnpot.dynamics.probes import Probe
 from nnpot.dynamics.relax import Relaxed, relax
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import CLOSEST
@@ -18,8 +19,6 @@ from nnpot.runtime.engine import Engine
 FMAX = 0.02
 """eV/Å. It settles a binding energy to about 0.1 kcal/mol."""
 MAX_STEPS = 150
-CARBON_HEAD_START = 1.0
-"""eV. About what a carbon gains over a heteroatom by relaxing, as it turns tetrahedral."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,43 +51,72 @@ class Adduct:
     site: int
     binding: float
     flag: str
+    atoms: Atoms
 
 
-def relax_hosts(engine: Engine, structures: Sequence[Atoms], graphs: Sequence[Graph]) -> list[Host]:
-    """Each structure at the nearest minimum that has the bonds of its graph."""
+def relax_hosts(
+    engine: Engine, structures: Sequence[Atoms], graphs: Sequence[Graph], *, rigid: bool = False
+) -> list[Host]:
+    """Each structure at the nearest minimum that has the bonds of its graph, or else as it is."""
+    if rigid:
+        energies = engine(Batch.from_atoms(structures)).energy.tolist()
+        return [Host(*row, "") for row in zip(structures, graphs, energies, strict=True)]
     bonds = [graph.bonds for graph in graphs]
     relaxed, flags = _relax_intact(engine, Batch.from_atoms(structures), bonds, effort=2)
     rows = zip(relaxed.batch.to_atoms(), graphs, relaxed.energy.tolist(), flags, strict=True)
     return [Host(*row) for row in rows]
 
 
-def site_classes(probe: Probe, graph: Graph) -> list[tuple[int, ...]]:
-    """The probe's candidate atoms, in groups of symmetry-equivalent ones."""
+def site_classes(probe: Probe, graph: Graph, n_atoms: int | None = None) -> list[tuple[int, ...]]:
+    """The probe's candidates among the first `n_atoms`, in groups of symmetry-equivalent ones."""
     groups: dict[int, list[int]] = {}
     for site in probe.sites(graph):
-        groups.setdefault(graph.symmetry_classes[site], []).append(site)
+        if n_atoms is None or site < n_atoms:
+            groups.setdefault(graph.symmetry_classes[site], []).append(site)
     return [tuple(group) for group in groups.values()]
+
+
+def rigid_binding(engine: Engine, probe: Probe, hosts: Batch, poses: np.ndarray) -> np.ndarray:
+    """[frames, poses] eV released by the probe at `poses` [frames, poses, probe atoms, 3].
+
+    `hosts` are frames of one molecule, and nothing relaxes. An overlapping pose gives -inf.
+    """
+    n_atoms, charge = hosts.sizes[0], int(hosts.charge[0]) + probe.charge
+    frames, numbers = (
+        hosts.positions.reshape(-1, n_atoms, 3),
+        np.r_[hosts.numbers[:n_atoms], probe.numbers],
+    )
+    free = -engine.model.reference_energies(np.array(probe.numbers)).sum()
+    if not probe.charge:
+        free = engine(Batch.from_atoms([probe.alone()])).energy[0]
+    binding = np.full(poses.shape[:2], -np.inf)
+    for row, frame, own, alone in zip(binding, frames, poses, engine(hosts).energy, strict=True):
+        apart = cdist(own.reshape(-1, 3), frame).reshape(len(own), -1).min(axis=1) > CLOSEST
+        for rows in np.array_split(np.flatnonzero(apart), 1 + apart.sum() * n_atoms // 5000):
+            if len(rows):
+                joined = np.concatenate([np.tile(frame, (len(rows), 1, 1)), own[rows]], axis=1)
+                row[rows] = alone + free - engine(Batch.of_frames(numbers, joined, charge)).energy
+    return binding
+
+
+def all_poses(
+    probe: Probe, graph: Graph, frames: np.ndarray, sites: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The site [poses] of each pose, and the poses [frames, poses, probe atoms, 3]."""
+    poses = [probe.poses(graph, frames, site) for site in sites]
+    return np.repeat(sites, [own.shape[1] for own in poses]), np.concatenate(poses, axis=1)
 
 
 def screen(
     engine: Engine, probe: Probe, host: Host, classes: Sequence[tuple[int, ...]]
 ) -> list[tuple[int, np.ndarray, float]]:
-    """For each class: the atom and pose that bind best with nothing relaxed, and a rough eV."""
-    candidates = [
-        (index, site, pose)
-        for index, sites in enumerate(classes)
-        for site in sites
-        for pose in probe.poses(host.graph, host.atoms.positions, site)
-        if np.linalg.norm(host.atoms.positions - pose[0], axis=1).min() > CLOSEST
-    ]
-    batch = Batch.from_atoms([probe.attach(host.atoms, pose) for *_, pose in candidates])
-    energies = np.concatenate([engine(batch.select(rows)).energy for rows in batch.chunks(5000)])
-    best = {}
-    for row in np.argsort(-energies, kind="stable"):
-        index, site, pose = candidates[row]
-        head_start = CARBON_HEAD_START * (host.graph.numbers[site] == CARBON)
-        best[index] = (site, pose, host.energy - energies[row] + head_start)
-    return [best[index] for index in range(len(classes))]
+    """For each class: the atom and pose that bind best with nothing relaxed, and that eV."""
+    sites = [site for own in classes for site in own]
+    owners, poses = all_poses(probe, host.graph, host.atoms.positions[None], sites)
+    (binding,) = rigid_binding(engine, probe, Batch.from_atoms([host.atoms]), poses)
+    rows = [np.flatnonzero(np.isin(owners, own)) for own in classes]
+    best = [own[binding[own].argmax()] for own in rows]
+    return [(int(owners[row]), poses[0, row], binding[row]) for row in best]
 
 
 def bind(
@@ -99,8 +127,8 @@ def bind(
     bonds = [np.r_[host.graph.bonds, [[site, len(host.atoms)]]] for host, site, _ in placements]
     relaxed, flags = _relax_intact(engine, batch, bonds, effort=1)
     adducts = relaxed.energy + engine.model.reference_energies(np.array(probe.numbers)).sum()
-    rows = zip(placements, adducts.tolist(), flags, strict=True)
-    return [Adduct(site, host.energy - energy, flag) for (host, site, _), energy, flag in rows]
+    rows = zip(placements, adducts.tolist(), flags, relaxed.batch.to_atoms(), strict=True)
+    return [Adduct(site, host.energy - energy, *rest) for (host, site, _), energy, *rest in rows]
 
 
 def _relax_intact(

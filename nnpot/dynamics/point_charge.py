@@ -28,11 +28,33 @@ class ChargeSite:
     is_face: bool
 
 
-def charge_sites(graph: Graph) -> list[ChargeSite]:
-    """Where the test charge is placed."""
-    flat = [ring for ring in graph.rings if all(len(graph.neighbours[a]) < 4 for a in ring)]
-    lone_pairs = [ChargeSite(atoms, False) for atoms in site_classes(PROBE, graph)]
-    return lone_pairs + [ChargeSite(ring, True) for ring in flat]
+def charge_sites(graph: Graph, n_atoms: int | None = None) -> list[ChargeSite]:
+    """Where the test charge is placed, among the first `n_atoms`."""
+    rings = [ring for ring in graph.conjugated_rings if n_atoms is None or max(ring) < n_atoms]
+    lone_pairs = [ChargeSite(atoms, False) for atoms in site_classes(PROBE, graph, n_atoms)]
+    return lone_pairs + [ChargeSite(ring, True) for ring in rings]
+
+
+def face_points(positions: np.ndarray, ring: tuple[int, ...], height: float) -> np.ndarray:
+    """[..., 2, 3] The points over both faces of a ring, in `positions` [..., atoms, 3]."""
+    corners = positions[..., ring, :]
+    up = height * plane_normal(corners)
+    return corners.mean(axis=-2, keepdims=True) + np.stack([up, -up], axis=-2)
+
+
+def field_binding(
+    graph: Graph, points: np.ndarray, positions: np.ndarray, charges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """[frames, points] eV released by the charge at `points` [frames, points, 3], and its room.
+
+    The room is 1 outside the molecular surface, and less within.
+    """
+    vectors = points[:, :, None] - positions[:, None]
+    distances = np.sqrt(np.vecdot(vectors, vectors))
+    # Inside an atom the point-charge potential diverges, so it is held at its value on the surface.
+    surface = CLEARANCE * vdw_radii[graph.numbers]
+    binding = -PROBE.charge * COULOMB * (charges[:, None] / np.maximum(distances, surface)).sum(-1)
+    return binding, np.minimum((distances / surface).min(axis=-1), 1.0)
 
 
 def charge_binding(
@@ -43,10 +65,7 @@ def charge_binding(
     `positions` is [frames, atoms, 3] and `charges` [frames, atoms]. Equivalent atoms are averaged.
     """
     if site.is_face:
-        ring = positions[:, site.atoms]
-        up = FACE_HEIGHT * plane_normal(ring)
-        points = ring.mean(axis=1, keepdims=True) + np.stack([up, -up], axis=1)
-        return _best(graph, points, positions, charges)
+        return _best(graph, face_points(positions, site.atoms, FACE_HEIGHT), positions, charges)
     poses = (PROBE.poses(graph, positions, atom)[:, :, 0] for atom in site.atoms)
     return np.mean([_best(graph, points, positions, charges) for points in poses], axis=0)
 
@@ -54,10 +73,5 @@ def charge_binding(
 def _best(
     graph: Graph, points: np.ndarray, positions: np.ndarray, charges: np.ndarray
 ) -> np.ndarray:
-    vectors = points[:, :, None] - positions[:, None]
-    distances = np.sqrt(np.vecdot(vectors, vectors))
-    # Inside an atom the point-charge potential diverges, so it is held at its value on the surface.
-    surface = CLEARANCE * vdw_radii[graph.numbers]
-    binding = -PROBE.charge * COULOMB * (charges[:, None] / np.maximum(distances, surface)).sum(-1)
-    room = np.minimum((distances / surface).min(axis=-1), 1.0)
+    binding, room = field_binding(graph, points, positions, charges)
     return np.where(room == room.max(axis=1, keepdims=True), binding, -np.inf).max(axis=1)

@@ -59,6 +59,10 @@ class Probe:
         frames = np.stack([sides, np.cross(axes, sides), axes], axis=-2)
         return positions[..., site, None, None, :] + shape @ frames
 
+    def alone(self) -> Atoms:
+        """The probe with nothing to bind to."""
+        return Atoms(self.numbers, self.positions, info={"charge": self.charge})
+
     def attach(self, atoms: Atoms, pose: np.ndarray) -> Atoms:
         """`atoms` with the probe's atoms appended at `pose`, and its charge added."""
         return Atoms(
@@ -82,13 +86,17 @@ def _is_aromatic_ch(graph: Graph, atom: int) -> bool:
     bonded = graph.numbers[graph.neighbours[atom]].tolist()
     if graph.numbers[atom] != CARBON or len(bonded) != 3 or HYDROGEN not in bonded:
         return False
-    conjugated = (r for r in graph.rings if all(len(graph.neighbours[a]) < 4 for a in r))
-    return any(atom in ring for ring in conjugated)
+    return any(atom in ring for ring in graph.conjugated_rings)
 
 
 def _is_polar_hydrogen(graph: Graph, atom: int) -> bool:
     bonded = graph.numbers[graph.neighbours[atom]].tolist()
     return graph.numbers[atom] == HYDROGEN and bonded in ([NITROGEN], [OXYGEN], [SULFUR])
+
+
+def atom_probe(number: int) -> Probe:
+    """Where an atom of this element would sit, if it were bonded to a lone pair or a π face."""
+    return Probe("atom", (), (), 0, covalent_radii[number], _is_basic)
 
 
 _AMMONIA = ((0.0, 0.0, 0.0), (0.938, 0.0, 0.381), (-0.469, 0.812, 0.381), (-0.469, -0.812, 0.381))

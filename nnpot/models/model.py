@@ -29,6 +29,8 @@ class Calibration:
         What they were compared with.
     shift
         Added to the raw score.
+    weights
+        Of the terms whose sum replaces the raw score; see `nnpot.dynamics.basicity`.
     """
 
     error: float
@@ -36,6 +38,7 @@ class Calibration:
     n_cases: int
     reference: str
     shift: float = 0.0
+    weights: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
 
     @classmethod
     def of(cls, errors: ArrayLike, unit: str, reference: str, shift: float = 0.0) -> Calibration:

@@ -76,14 +76,15 @@ class Layer(Matrices):
         self, state: Tensor, moments: Tensor | None, geometry: Geometry, near: Table, rules: Plain
     ) -> tuple[Tensor, Tensor]:
         """Update the scalars [atoms, features] and the l = 1 and 2 moments [atoms, 8, moments]."""
-        sent, gates = (state @ self.send).split([self.channels, self.passed], dim=1)
-        sums = torch.bmm(geometry.basis, near.gather(sent))
+        sent, gates = rules.linear(state, self.send).split([self.channels, self.passed], dim=1)
+        sums = torch.bmm(geometry.basis, near.gather(rules.message(sent)))
         sums = sums.reshape(-1, sum(DEGREES), self.shape.radial * self.channels)
         scalars, *directed = sums.split(DEGREES, dim=1)
         if moments is not None and self.passed:
             outgoing = moments[..., : self.passed] * rules.weight(2 * torch.sigmoid(gates))[:, None]
-            arrived = near.convolve(geometry.falloff, outgoing).split(DEGREES[1:], dim=1)
-            directed = [torch.cat(pair, dim=2) for pair in zip(directed, arrived, strict=True)]
+            arrived = near.convolve(geometry.falloff, rules.message(outgoing))
+            pairs = zip(directed, arrived.split(DEGREES[1:], dim=1), strict=True)
+            directed = [torch.cat(pair, dim=2) for pair in pairs]
         vectors, tensors = (part.contiguous() for part in directed)
         mixed = torch.cat([vectors @ self.vectors, tensors @ self.tensors], dim=1)
         if moments is not None:
@@ -92,7 +93,8 @@ class Layer(Matrices):
         if self.shape.cubic:
             invariants += [rules.product(cube, 3) for cube in cubic_invariants(mixed)]
         seen = rules.temper(torch.cat([state, scalars[:, 0], *invariants], dim=1))
-        return state + rules.silu(seen @ self.expand) @ self.reduce, mixed
+        hidden = rules.silu(rules.linear(seen, self.expand))
+        return state + rules.linear(hidden, self.reduce), mixed
 
 
 class Network(Matrices):
@@ -128,20 +130,21 @@ class Network(Matrices):
         dtype = self.embedding.dtype
         near_vectors = inputs.near.vectors(inputs.positions, inputs.positions, dtype)
         distances = torch.sqrt(_squared(near_vectors))
-        geometry = describe(near_vectors, distances, self.shape)
+        basis, falloff = describe(near_vectors, distances, self.shape)
+        geometry = Geometry(rules.edge(basis, inputs.near, 2), rules.edge(falloff, inputs.near))
 
-        elements = self.embedding[inputs.species]
+        elements = rules.source(self.embedding[inputs.species])
         state, moments = self.layers[0](elements, None, geometry, inputs.near, rules)
         charge = inputs.charge[inputs.owner]
-        held = rules.weight(self._shares(state, charge, inputs)) * charge
+        held = rules.source(self._shares(state, charge, inputs) * charge)
         state = state + held[:, None] * self.charge_embedding
         for layer in self.layers[1:]:
             state, moments = layer(state, moments, geometry, inputs.near, rules)
 
-        last = rules.silu(state @ self.head)
-        learned = (last * self.energy_head[:, 0]).sum(1) + self.energy_per_charge * held
+        last = rules.silu(rules.linear(state, self.head))
+        learned = rules.linear(last, self.energy_head[:, 0]) + self.energy_per_charge * held
         local = (state * self.charge_head[:, 0]).sum(1) + held
-        analytic = self._core(distances, inputs) + self._long_range(local, inputs, rules)
+        analytic = self._core(distances, inputs, rules) + self._long_range(local, inputs, rules)
         analytic = analytic + 0.5 * pair_terms.coulomb_shift(self.shape) * (
             held * charge - local**2
         )
@@ -156,11 +159,13 @@ class Network(Matrices):
         weights = torch.exp(SHARE_RANGE * torch.tanh(bids / SHARE_RANGE))
         return weights / inputs.total(weights)[inputs.owner]
 
-    def _core(self, distances: Tensor, inputs: Inputs) -> Tensor:
+    def _core(self, distances: Tensor, inputs: Inputs, rules: Plain) -> Tensor:
         radius, nucleus = self.core_radius[inputs.species], self.core_charge[inputs.species]
         reach = radius[:, None] + inputs.near.gather(radius)
         strength = nucleus[:, None] * inputs.near.gather(nucleus)
-        return 0.5 * pair_terms.core_energy(distances, reach, strength).sum(1)
+        return 0.5 * rules.edge(
+            pair_terms.core_energy(distances, reach, strength), inputs.near
+        ).sum(1)
 
     def _long_range(self, charges: Tensor, inputs: Inputs, rules: Plain) -> Tensor:
         far, positions = inputs.far, inputs.positions
@@ -171,7 +176,8 @@ class Network(Matrices):
             (self.dispersion[inputs.species], pair_terms.dispersion_kernel),
         )
         for strength, kernel in terms:
-            field = (kernel(squared, self.shape) * far.gather(rules.partner(strength))).sum(1)
+            coupling = rules.edge(kernel(squared, self.shape), far)
+            field = (coupling * far.gather(rules.partner(strength))).sum(1)
             energies = energies + 0.5 * strength * field
         return rules.both_sides(energies)
 

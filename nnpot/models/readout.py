@@ -29,10 +29,11 @@ class RingReadout(Matrices):
         present = members >= 0
         sizes = present.sum(1)
         following = members.gather(1, (torch.arange(1, members.shape[1] + 1) % sizes[:, None]))
-        projected = rules.temper(features) @ self.bond
+        projected = rules.linear(rules.temper(features), self.bond)
         bonds = rules.silu(projected[..., members, :] + projected[..., following, :])
         mean = (bonds * present[..., None]).sum(-2) / sizes[:, None]
-        return (rules.silu(mean @ self.ring) * self.by_size[sizes - RING_SIZES[0]]).sum(-1)
+        hidden = rules.silu(rules.linear(mean, self.ring))
+        return (hidden * self.by_size[sizes - RING_SIZES[0]]).sum(-1)
 
 
 def ring_members(rings: Sequence[Sequence[int]]) -> Tensor:

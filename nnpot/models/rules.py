@@ -1,7 +1,7 @@
-"""The network's nonlinear building blocks, and how relevance passes through each.
+"""The network's building blocks, as the places where relevance needs a rule of its own.
 
-Every other operation on features is linear and has no bias. So with `Relevance` in place of
-`Plain` the values are unchanged, and gradient times input is layer-wise relevance propagation.
+Every other operation on features is linear and has no bias. So with a class of `propagation.py` in
+place of `Plain` the values are unchanged, and gradient times input is relevance.
 """
 
 from __future__ import annotations
@@ -9,9 +9,27 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from nnpot.models.inputs import Table
+
 
 class Plain:
     """The blocks with their true derivatives, of every order."""
+
+    def source(self, values: Tensor) -> Tensor:
+        """Mark an input: the atoms' embeddings [atoms, features], or their shares of the charge."""
+        return values
+
+    def linear(self, x: Tensor, weights: Tensor) -> Tensor:
+        """A product with scalar features, whose signs do not depend on the orientation."""
+        return x @ weights if weights.ndim == 2 else (x * weights).sum(-1)
+
+    def message(self, values: Tensor) -> Tensor:
+        """Mark what an atom sends to its neighbours."""
+        return values
+
+    def edge(self, factor: Tensor, table: Table, axis: int = 1) -> Tensor:
+        """Mark a factor of each pair, whose `axis` runs over the slots of `table`."""
+        return factor
 
     def weight(self, factor: Tensor) -> Tensor:
         """Mark a factor that scales a signal and carries none itself."""
@@ -53,13 +71,3 @@ class ForcesOnly(Plain):
 
     def both_sides(self, energies: Tensor) -> Tensor:
         return 2 * energies - energies.detach()
-
-
-class Relevance(Plain):
-    """The LRP-0 rule: gates and norms are constants, so all relevance follows the signal."""
-
-    def weight(self, factor: Tensor) -> Tensor:
-        return factor.detach()
-
-    def product(self, value: Tensor, degree: int) -> Tensor:
-        return torch.lerp(value.detach(), value, 1 / degree)

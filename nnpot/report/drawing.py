@@ -7,8 +7,8 @@ from rdkit import Chem, rdBase
 from rdkit.Chem.Draw import rdMolDraw2D
 
 from nnpot.analysis.results import Analysis
-from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import lewis_structure
+from nnpot.chemistry.template import to_molecule
 
 MAX_ATOMS = 400
 STABILISING, DESTABILISING = np.array([0.35, 0.6, 0.95]), np.array([0.98, 0.55, 0.3])
@@ -18,10 +18,14 @@ def draw(analysis: Analysis) -> str | None:
     """SVG, or None if there are too many atoms. A hydrogen's relevance goes to its heavy atom."""
     if len(analysis.structure) > MAX_ATOMS:
         return None
-    graph = analysis.graph
-    molecule = _with_bond_orders(graph, analysis.structure.info["charge"])
-    relevance = analysis.atoms["relevance"].to_numpy(copy=True)
-    for atom, index in zip(molecule.GetAtoms(), analysis.atoms["atom"], strict=True):
+    graph, charge = analysis.graph, analysis.structure.info["charge"]
+    molecule = to_molecule(graph, analysis.lewis or lewis_structure(graph, charge, charge))
+    # Caps, and the atoms that complete a cut group, have no number and no colour.
+    extra = len(graph.numbers) - len(analysis.atoms)
+    relevance = np.pad(analysis.atoms["relevance"].to_numpy(), (0, extra))
+    for atom, index in zip(
+        molecule.GetAtoms(), [*analysis.atoms["atom"], *[""] * extra], strict=True
+    ):
         atom.SetProp("atomNote", str(index))
         atom.SetIntProp("row", atom.GetIdx())
     with rdBase.BlockLogs():
@@ -47,14 +51,3 @@ def draw(analysis: Analysis) -> str | None:
     canvas.FinishDrawing()
     text = canvas.GetDrawingText()
     return text[text.index("<svg") :]
-
-
-def _with_bond_orders(graph: Graph, charge: int) -> Chem.Mol:
-    molecule, lewis = graph.to_rdkit(), lewis_structure(graph, charge, charge)
-    if lewis is not None:
-        for bond, order in zip(molecule.GetBonds(), lewis.orders.tolist(), strict=True):
-            bond.SetBondType(Chem.BondType.values[order])
-        for atom, formal in zip(molecule.GetAtoms(), lewis.charges.tolist(), strict=True):
-            atom.SetFormalCharge(formal)
-        molecule.UpdatePropertyCache(strict=False)
-    return molecule

@@ -11,6 +11,11 @@ from pathlib import Path
 from typing import TextIO
 
 import jinja2
+import numpy as np
+import pandas as pd
+from ase import Atoms
+from ase.data import chemical_symbols
+from ase.io.cube import write_cube
 
 from nnpot.analysis.results import Analysis
 from nnpot.errors import InputError, SimulationError
@@ -18,8 +23,11 @@ from nnpot.files import replacing
 from nnpot.report.drawing import draw
 from nnpot.report.tables import rankings
 
-TABLES = ("rings", "sites", "atoms", "frames", "relevance")
-RESULTS = ("report.html", *(f"{table}.csv" for table in TABLES))
+TABLES = ("rings", "sites", "residues", "atoms", "frames", "relevance", "explained", "surface")
+CUBES = ("charge.cube", "atom.cube", *(f"atom_{symbol}.cube" for symbol in chemical_symbols))
+RESULTS = ("report.html", *(f"{table}.csv" for table in TABLES), *CUBES)
+FORMULA = r"^(?=\s*[-=+@])"
+"""Text that a spreadsheet would run."""
 TRAJECTORY = "trajectory.extxyz"
 
 
@@ -38,16 +46,31 @@ def check_folder(folder: Path, *, overwrite: bool, names: tuple[str, ...] = RESU
 def write_folder(
     analysis: Analysis, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
-    """Write ``report.html`` and the CSV files. Other files in the folder are left alone."""
-    folder, page = Path(folder), render(analysis)
+    """Write ``report.html``, the CSV files and the maps. Other files are left alone."""
+    folder = Path(folder)
     check_folder(folder, overwrite=overwrite)
+    page, tables = render(analysis), {name: getattr(analysis, name) for name in TABLES}
+    maps = {f"{name.replace(':', '_')}.cube": grid for name, grid in analysis.maps.items()}
     folder.mkdir(parents=True, exist_ok=True)
-    for name in TABLES:
-        table = getattr(analysis, name)
-        with replacing(folder / f"{name}.csv") as path:
-            table.to_csv(path, index=table.index.name is not None, float_format="%.6f")
+    for name, table in tables.items():
+        write_table(table, folder / f"{name}.csv")
+    for name in set(CUBES) - set(maps):
+        (folder / name).unlink(missing_ok=True)
+    for name, (origin, spacing, values) in maps.items():
+        cell = spacing * np.array(values.shape)
+        boxed = Atoms(analysis.structure.numbers, analysis.structure.positions, cell=cell)
+        with replacing(folder / name) as path, path.open("w", encoding="utf-8") as file:
+            write_cube(file, boxed, values, origin, "nnpot: the probe's binding energy in kcal/mol")
     with replacing(folder / "report.html") as path:
         path.write_text(page, encoding="utf-8")
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a CSV file, whole or not at all. Text like a formula gets an apostrophe."""
+    for column in table.columns.intersection(["name", "note"]):
+        table = table.assign(**{column: table[column].replace(FORMULA, "'", regex=True)})
+    with replacing(path) as partial:
+        table.to_csv(partial, index=table.index.name is not None, float_format="%.6f")
 
 
 @contextmanager

@@ -58,6 +58,14 @@ class Batch:
         cells, pbc = np.zeros((len(sizes), 3, 3)), np.zeros((len(sizes), 3), dtype=bool)
         return cls(numbers.astype(np.int64), positions.astype(float), sizes, charge, cells, pbc)
 
+    @classmethod
+    def of_frames(cls, numbers: np.ndarray, frames: np.ndarray, charge: int) -> Batch:
+        """The batch of one molecule's `frames` [frames, atoms, 3]."""
+        sizes, charges = np.full(len(frames), len(numbers)), np.full(len(frames), charge)
+        return cls.of_molecules(
+            np.tile(numbers, len(frames)), frames.reshape(-1, 3), sizes, charges
+        )
+
     def __len__(self) -> int:
         return len(self.sizes)
 

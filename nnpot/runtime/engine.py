@@ -24,6 +24,7 @@ from nnpot.runtime.programs import Program
 from nnpot.runtime.search import batch_pairs
 
 Compile = Literal["auto", "wait", "never"]
+Traced = Callable[..., Sequence[Tensor]]
 SKIN = 0.5
 """Å. Neighbour lists reach this much farther, and serve until an atom has moved half of it."""
 ATOMS_PER_BLOCK = {"cpu": 300, "cuda": 20_000}
@@ -74,8 +75,8 @@ class Engine:
         # Plain calls swap weights in and out of this, so engines in other threads need their own.
         self.network = type(self.model.network)(self.model.network.shape)
         self._compile = compile
-        self._functions: dict[bool, _Function] = {}
-        self.function(virial=False)
+        self._functions: dict[Traced, _Function] = {}
+        self._forces = self.function(evaluate)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self.model, **self._options}
@@ -86,12 +87,12 @@ class Engine:
     @property
     def compiled(self) -> bool:
         """Whether calls run compiled code now."""
-        return self._functions[False].runner is not None
+        return self._forces.runner is not None
 
     def expect_many_calls(self) -> None:
         """Start the compiler now, if it is wanted, instead of after the first calls."""
         if self._compile == "auto" and not self.compiled:
-            self._functions[False].program.request()
+            self._forces.program.request()
 
     def bind(self, batch: Batch) -> Binding:
         """Check `batch`, and return its energy surface."""
@@ -111,23 +112,18 @@ class Engine:
         """A block in which torch has the number of threads that suits this much work."""
         return one_thread() if n_atoms < ONE_THREAD_BELOW else nullcontext()
 
-    def function(self, *, virial: bool) -> _Function:
-        """The network's evaluation. The virial slows it, so that is a program of its own."""
-        if virial not in self._functions:
-            plain = evaluate_strained if virial else evaluate
+    def function(self, plain: Traced) -> _Function:
+        """A module-level function of the network, the inputs and the weights, compiled in time."""
+        if plain not in self._functions:
             program = Program.of(plain, self.network.shape, self.dtype, self.device)
-            self._functions[virial] = _Function(
-                partial(plain, self.network), program, self._compile
-            )
-        return self._functions[virial]
+            self._functions[plain] = _Function(partial(plain, self.network), program, self._compile)
+        return self._functions[plain]
 
 
 class _Function:
     """Runs compiled code as soon as there is any, and plain PyTorch until then."""
 
-    def __init__(
-        self, plain: Callable[..., Sequence[Tensor]], program: Program, compile: Compile
-    ) -> None:
+    def __init__(self, plain: Traced, program: Program, compile: Compile) -> None:
         self._plain, self.program, self._waiting = plain, program, compile == "auto"
         self.runner = program.build() if compile == "wait" else None
         if self._waiting:
@@ -184,7 +180,8 @@ class _Block:
         self._tensors: list[Tensor] = []
 
     def __call__(self, positions: np.ndarray, virial: bool) -> list[np.ndarray]:
-        engine, run = self._engine, self._engine.function(virial=virial)
+        # The virial slows the evaluation, so that is a program of its own.
+        engine, run = self._engine, self._engine.function(evaluate_strained if virial else evaluate)
         positions = np.array(positions, dtype=np.float64, order="C")
         travel = positions - self._listed_at
         moved = np.vecdot(travel, travel).max() ** 0.5

@@ -33,7 +33,7 @@ Runner = Callable[[list[Tensor]], Sequence[Tensor]]
 PACKAGE = Path(__file__).parents[1]
 TRACED_SOURCES = (
     *(f"models/{name}.py" for name in ("geometry", "inputs", "network", "pair_terms", "rules")),
-    *("runtime/forces.py", "runtime/tracing.py", "units.py"),
+    *("models/propagation.py", "runtime/forces.py", "runtime/tracing.py", "units.py"),
 )
 SLEEF = Path(sys.prefix, "lib/libsleef.so.3")
 """conda-forge's PyTorch keeps its vector maths here, where its own compiler does not look. Unless

@@ -21,6 +21,7 @@ from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.molecules import group_of
 from nnpot.training.multicentre import ring_indices
+from nnpot.training.structures import dimer, solvated
 
 LARGEST = 30
 """Atoms. GFN2-xTB's cost grows fast, and small molecules hold the same rings."""
@@ -77,6 +78,22 @@ def label_rings(data: Dataset, n_structures: int, advance: Callable[[int], None]
     if not labelled:
         raise InputError("The labels hold too few small molecules with rings. Add some.")
     return labelled
+
+
+def crowded(labelled: Sequence[Labelled], elements: Sequence[int]) -> list[Labelled]:
+    """Every third structure among neighbours, which change its features and hardly its indices."""
+    rng = np.random.default_rng(0)
+    neutral = [row.atoms for row in labelled if not row.atoms.info["charge"]]
+    packed = []
+    for row in labelled[::3] if neutral else ():
+        atoms = row.atoms
+        if rng.random() < 0.4 and {1, 8} <= {*elements}:
+            atoms = solvated(atoms, int(rng.integers(6, 30)), rng)
+        else:
+            for partner in rng.integers(len(neutral), size=rng.integers(1, 6)):
+                atoms = dimer(atoms, neutral[partner], rng, gap=0.0)
+        packed.append(row._replace(atoms=atoms))
+    return packed
 
 
 def ring_examples(engine: Engine, labelled: Sequence[Labelled]) -> tuple[torch.Tensor, ...]:

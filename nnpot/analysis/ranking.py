@@ -1,0 +1,139 @@
+"""`rank`: ordering a library of molecules by their rings, their sites or their stability."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from rdkit import Chem, rdBase
+
+from nnpot.analysis.conformers import searched, smiles_of
+from nnpot.analysis.library import read_entries
+from nnpot.analysis.pipeline import analyze_subject
+from nnpot.analysis.sites import probe_names
+from nnpot.analysis.statistics import ranked
+from nnpot.analysis.subject import Subject
+from nnpot.chemistry.template import to_molecule
+from nnpot.errors import InputError, NNPotError
+from nnpot.models.storage import ModelLike
+from nnpot.progress import Progress, silent
+from nnpot.runtime.engine import Engine
+from nnpot.units import KCAL_PER_MOL_PER_EV
+
+COLUMNS = "among rank name smiles charge atoms score error ties flag entry note".split()
+
+
+def rank(
+    molecules: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    by: str = "rings",
+    *,
+    group: str | None = None,
+    tautomers: bool = False,
+    model: ModelLike = None,
+    device: str | torch.device = "auto",
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """Order molecules, each at its lowest conformer. Those without a score come last, with a note.
+
+    Parameters
+    ----------
+    molecules
+        SMILES, lists of them, and SDF or other structure files.
+    by
+        ``"rings"``: each molecule's most aromatic ring of each size. The name of a probe: its
+        strongest site. ``"stability"``: minus its energy above its lowest isomer.
+    group
+        SMARTS. Only molecules that hold it are ranked, and only rings and sites that touch it.
+    tautomers
+        Score each molecule's lowest tautomer, and not the one given.
+    """
+    by = by.strip().lower()
+    try:
+        probes = [] if by in ("rings", "stability") else probe_names([by])
+    except InputError as error:
+        raise InputError(f"{error} Or rank by rings or stability.") from None
+    with rdBase.BlockLogs():
+        query = None if group is None else Chem.MolFromSmarts(group)
+    if group is not None and (query is None or not query.GetNumAtoms()):
+        raise InputError(f"{group!r} is not valid SMARTS. Write the group as in C(=O)[OH].")
+    listed = [molecules] if isinstance(molecules, str | os.PathLike) else molecules
+    entries, engine = read_entries([*map(str, listed)]), Engine(model, device=device)
+    rows: list[dict[str, object]] = []
+    for number, entry in enumerate(entries):
+        progress("Ranking", number, len(entries))
+        try:
+            subject = entry.open(engine.model)
+            found = list(_score(engine, subject, by, probes, query, tautomers))
+        except NNPotError as error:
+            found = [{"note": str(error)}]
+        rows += [{"entry": number, "name": entry.name, **row} for row in found]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"score": float, "error": float})
+    if by == "stability":
+        table["score"] -= table.groupby("among")["score"].transform("max")
+    parts = [ranked(part.assign(sampling_error=0.0)) for _, part in table.groupby("among")]
+    table = pd.concat([*parts, table[table["among"].isna()]], ignore_index=True)[COLUMNS]
+    text = dict.fromkeys(["among", "smiles", "atoms", "ties", "flag", "note"], "")
+    return (
+        table.astype(dict.fromkeys(text, object))
+        .fillna(text)
+        .astype({"rank": "Int64", "charge": "Int64"})
+    )
+
+
+def _score(
+    engine: Engine,
+    subject: Subject,
+    by: str,
+    probes: list[str],
+    query: Chem.Mol | None,
+    tautomers: bool,
+) -> Iterator[dict[str, object]]:
+    """The molecule's rows, of which there is one at least."""
+    if not tautomers and not len(_matched(subject, query)):
+        raise InputError("It does not hold the group.")
+    subject = searched(engine, subject, with_tautomers=tautomers, holding=query)
+    positions, matched = subject.first_frame(), _matched(subject, query)
+    if not len(matched):
+        raise InputError("Its lowest form does not hold the group.")
+    result = analyze_subject(engine, subject.alone(subject.graph, [positions[None]]), probes)
+    row = {
+        "smiles": smiles_of(subject, positions),
+        "charge": subject.charge,
+        "note": " ".join(result.notes),
+    }
+    if by == "stability":
+        energy, error = KCAL_PER_MOL_PER_EV * result.frames[["energy", "energy_std"]].iloc[0]
+        charge = f", charge {subject.charge:+d}" * bool(subject.charge)
+        among = result.structure.get_chemical_formula() + charge
+        yield {**row, "among": among, "score": -energy, "error": error}
+        return
+    table = result.sites if probes else result.rings
+    table = table[
+        np.array(
+            [np.isin(np.array(atoms.split(), int), matched).any() for atoms in table["atoms"]], bool
+        )
+    ]
+    if table.empty:
+        yield {**row, "note": f"{row['note']} It has no such {'site' if probes else 'ring'}."}
+    for key, part in table.groupby("probe" if probes else "size"):
+        best = part.iloc[0][["atoms", "score", "error", "flag"]].to_dict()
+        yield {**row, **best, "among": key if probes else f"{key}-membered rings"}
+
+
+def _matched(subject: Subject, query: Chem.Mol | None) -> np.ndarray:
+    """The indices in the input of the atoms in any match of the query, and of their hydrogens."""
+    if query is None:
+        return subject.indices
+    graph = subject.graph
+    atoms = {
+        atom
+        for match in to_molecule(graph, subject.lewis).GetSubstructMatches(query)
+        for atom in match
+    }
+    atoms |= {
+        other for atom in atoms for other in graph.neighbours[atom] if graph.numbers[other] == 1
+    }
+    return subject.indices[sorted(atoms)]
