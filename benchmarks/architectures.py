@@ -20,11 +20,14 @@ from nnpot.training.loop import Schedule, train
 from nnpot.training.references import less_references, starting_point
 from nnpot_ase import NNPotCalculator
 
+SIMPLE = {"radial": 8, "first_channels": 16, "cubic": False}
 VARIANTS = {
-    "narrow": {"layers": 2, "features": 96, "hidden": 96, "passed": 0},
-    "wide": {"layers": 2, "features": 160, "hidden": 160, "channels": 24, "passed": 0},
-    "passing": {"layers": 2, "features": 128, "hidden": 128, "passed": 16},
-    "deep": {"layers": 3, "features": 128, "hidden": 128, "passed": 16},
+    "narrow": SIMPLE | {"features": 96, "hidden": 96, "passed": 0},
+    "wide": SIMPLE
+    | {"features": 160, "hidden": 160, "channels": 24, "first_channels": 24, "passed": 0},
+    "passing": SIMPLE,
+    "deep": SIMPLE | {"layers": 3},
+    "bundled": {},
 }
 TIMED = ("aspirin", "imatinib", "water648")
 

@@ -147,6 +147,7 @@ def test_maps_are_cube_files_and_an_earlier_runs_do_not_stay(nnpot, tmp_path):
     surface = pd.read_csv("a/surface.csv")
     assert surface.nearest[surface.charge.idxmax()] == 1
     assert (tmp_path / "a/atom_O.cube").exists()
+    assert "its own input" in nnpot("analyze", "a/charge.cube", "--out", "a", "--overwrite")[2]
     assert nnpot("analyze", "C=O", "--out", "a", "--probes", "none", "--overwrite")[0] == 0
     assert not list(tmp_path.glob("a/*.cube"))
 

@@ -145,6 +145,8 @@ def test_baselines_have_no_pairs(rule):
         ({"site": ("charge", 0)}, "cannot be explained"),
         ({"between": ([0], [4])}, "both reach atom"),
         ({"ring": range(1, 7), "site": ("donor", 0)}, "only one"),
+        ({"site": 4}, "takes a pair"),
+        ({"ring": 1}, "are no ring"),
         ({"rule": "alpha"}, "no rule 'alpha'"),
     ],
 )

@@ -6,6 +6,7 @@ from ase import Atoms
 from rdkit import Chem
 
 import nnpot
+from nnpot.analysis.library import read_entries
 from samples import assert_close
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -96,3 +97,31 @@ def test_the_search_finds_the_internal_hydrogen_bond_and_keeps_stereochemistry()
 def test_bad_rankings(options, message):
     with pytest.raises(nnpot.InputError, match=message):
         nnpot.rank("O", **options)
+
+
+@pytest.mark.parametrize(
+    ("smiles", "lowest"), [("[NH3+]CCC(=O)[O-]", "NCCC(=O)O"), ("C=CO.O", "CC=O.O")]
+)
+def test_tautomers_of_zwitterions_and_mixtures(smiles, lowest):
+    assert nnpot.rank(smiles, "donor", tautomers=True).smiles[0] == lowest
+
+
+@pytest.mark.parametrize("group", ["[OD1]C", "[OH]", "O[H]"])
+def test_a_group_matches_however_it_counts_hydrogens(group):
+    table = nnpot.rank(["CO", "CN", "CO.O"], "stability", group=group)
+    assert table.name[table["rank"].notna()].tolist() == ["CO"]
+    assert "arrangement" in table.note.iloc[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'Name,mass,SMILES\r\n"CO, 1",46,CCO\r\n,,\r\n'),
+        ("a.csv", "# a comment\nCCO;CO, 1;46\nsmiles;x;y"),
+        ("a.tsv", "smiles\tname\nCCO\tCO, 1\n"),
+        ("a.smi", "CCO CO, 1\n"),
+    ],
+)
+def test_lists_and_tables_of_molecules(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert [(e.name, e.source) for e in read_entries([str(tmp_path / name)])] == [("CO, 1", "CCO")]

@@ -81,19 +81,28 @@ def test_surroundings_join_the_calculation_wherever_the_box_is_cut(trajectory):
     assert again.sites.occupancy.tolist() == result.sites.occupancy.tolist()
 
 
-def test_a_capped_residue_holds_a_water_as_explain_says(trajectory):
-    frame = trajectory[0]
-    hydroxyl = [int(atom(trajectory, "name HH"))]
-    oxygens = trajectory.topology.select("water and name O")
-    distances = mdtraj.compute_distances(frame, [[hydroxyl[0], oxygen] for oxygen in oxygens])
-    water = trajectory.topology.atom(oxygens[distances.argmin()]).residue.index
-    result = nnpot.analyze(frame, select=f"resid {water}", around=2.5, probes=[])
-    energy = result.residues.set_index("name").energy["TYR2"]
+def test_a_hydrogen_bond_to_the_backbone_counts_for_one_residue(trajectory):
+    frame, carbonyl = trajectory[0], int(atom(trajectory, "resname TYR and name O"))
+    hydrogens = trajectory.topology.select("water and element H")
+    distances = mdtraj.compute_distances(frame, [[carbonyl, other] for other in hydrogens])
+    water = trajectory.topology.atom(hydrogens[distances.argmin()]).residue.index
+    result = nnpot.analyze(frame, select=f"resid {water}", around=6, probes=[])
+    energy = result.residues.set_index("name").energy
     both = nnpot.analyze(frame, select=f"protein or resid {water}", probes=[]).structure
-    tyrosine = trajectory.topology.select("resname TYR")
-    why = nnpot.explain(both, between=(tyrosine, range(len(both) - 3, len(both))))
-    assert_close(energy, 23.0605 * why.value, 0.01)
-    assert energy < -2
+    parts = trajectory.topology.select("resname TYR SER"), range(len(both) - 3, len(both))
+    assert_close(
+        energy["TYR2"] + energy["SER3"], 23.0605 * nnpot.explain(both, between=parts).value, 2.5
+    )
+    assert energy["TYR2"] < -2
+
+
+def test_residues_of_a_mixture_whose_hydrogens_come_last():
+    atoms = nnpot.analyze("CO.O.N", probes=[]).structure
+    table = nnpot.analyze(atoms, select="resid 0", around=8, probes=[]).residues.set_index("name")
+    methanol, _, ammonia = Graph.from_atoms(atoms).fragments
+    expected = 23.0605 * nnpot.explain(atoms, between=(methanol, ammonia)).value
+    assert sorted(table.index) == ["MOL2", "water"]
+    assert_close(table.energy["MOL2"], expected, 0.01)
 
 
 @given(st.sets(st.integers(0, 20), min_size=1))

@@ -12,7 +12,7 @@ from nnpot.analysis.subject import Subject
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.isomers import conformers, tautomers
 from nnpot.chemistry.smiles import parse_smiles
-from nnpot.chemistry.template import apply_template, plain_smiles, to_molecule
+from nnpot.chemistry.template import apply_template, matching_atoms, plain_smiles, to_molecule
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
 from nnpot.runtime.engine import Engine
@@ -56,7 +56,7 @@ def searched(
         else to_molecule(subject.graph, subject.lewis, given)
     )
     forms = [molecule, *(tautomers(molecule) if with_tautomers else ())]
-    forms[1:] = [form for form in forms[1:] if holding is None or form.HasSubstructMatch(holding)]
+    forms[1:] = [form for form in forms[1:] if holding is None or matching_atoms(form, holding)]
     starts = [(0, given), *((k, own) for k, form in enumerate(forms) for own in conformers(form))]
     batch = subject.batch(np.array([positions for _, positions in starts]))
     result = relax(engine, batch, fmax=ROUGH_FMAX, max_steps=ROUGH_STEPS)
@@ -80,6 +80,8 @@ def searched(
         start = replace(start, stated=apply_template(graph, forms[form])[1])
         if np.isfinite(gain := KCAL_PER_MOL_PER_EV * (as_given - energies[best])):
             note += f", {gain:.1f} kcal/mol below the one given"
+    if len(graph.fragments) > 1:
+        note += ", but tried only one arrangement of the separate molecules"
     found = relaxed(engine, start)
     return replace(found, notes=[f"{note}.", *found.notes])
 

@@ -149,6 +149,13 @@ def explain(
     model
         The default is that of the attached nnpot calculator, or else the bundled one.
     """
+    if not isinstance(atoms, Atoms):
+        raise InputError(
+            "explain takes ASE Atoms. For SMILES or a file, use analyze(...).structure."
+        )
+    for name, pair in {"site": site, "between": between}.items():
+        if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise InputError(f"{name} takes a pair: site=('proton', 4), or between=([0, 1], [2]).")
     if sum(option is not None for option in (ring, site, between)) > 1:
         raise InputError("One call explains one value. Give only one of ring, site and between.")
     # In float32 the rounding of thousands of atoms would add up to a visible remainder.
@@ -179,11 +186,8 @@ def attached_model(source: object) -> Model | None:
 
 def checked_atoms(listed: Iterable[int] | str, n_atoms: int) -> np.ndarray:
     """Atom indices without repeats, from a list, or from text as the result tables hold it."""
-    words = [
-        word
-        for item in ([listed] if isinstance(listed, str) else listed)
-        for word in str(item).split()
-    ]
+    items = listed if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
+    words = [word for item in items for word in str(item).split()]
     if not words or not all(word.isdecimal() and int(word) < n_atoms for word in words):
         raise InputError(f"{listed} are not atoms here. Give indices from 0 to {n_atoms - 1}.")
     return np.unique(np.array(words, dtype=int))

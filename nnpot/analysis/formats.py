@@ -93,6 +93,8 @@ def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) ->
 
     def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for index, atoms in enumerate(chain([reference], remaining)):
+            if not isinstance(atoms, Atoms):
+                raise InputError(f"Frame {index} is a {type(atoms).__name__}. Give only Atoms.")
             same = np.array_equal(atoms.numbers, reference.numbers)
             check_singlet(atoms)
             if not same or stated_charge(atoms) not in (None, charge or 0):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,9 @@ from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.progress import Progress, silent
 
-LISTS = (".smi", ".smiles", ".txt", ".csv")
-LINE = re.compile(r'[\s,;"]*([^\s,;"]+)"?[\s,;]*(?:"([^"]*)"|([^,;\t]*))')
-"""SMILES, and then a name, which may be in quotes."""
+TABLES, LISTS = (".csv", ".tsv"), (".smi", ".smiles", ".txt")
+LINE = re.compile(r'[\s,;"]*([^\s,;"]+)"?[\s,;]*([^\t]*)')
+"""SMILES, and then a name."""
 
 
 class Entry(NamedTuple):
@@ -89,7 +90,7 @@ def read_smiles(sources: Sequence[str]) -> list[str]:
 
 
 def _expand(source: str) -> Iterator[Entry]:
-    if not source.lower().endswith((*LISTS, *MOLFILES)):
+    if not source.lower().endswith((*TABLES, *LISTS, *MOLFILES)):
         yield Entry(source, "", source)
     elif not os.path.isfile(source):
         raise InputError(f"There is no file {source}. Check the path.")
@@ -99,7 +100,23 @@ def _expand(source: str) -> Iterator[Entry]:
             yield Entry(name or f"record {number}", f"{source}, record {number}: ", record)
     else:
         lines = Path(source).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = _smiles_first(lines) if source.lower().endswith(TABLES) else lines
         for number, found in enumerate(map(LINE.match, lines), 1):
             if found and not found[1].startswith("#") and found[1].lower() != "smiles":
-                name = (found[2] or found[3] or "").strip()
-                yield Entry(name or found[1], f"{source}, line {number}: ", found[1])
+                yield Entry(
+                    found[2].strip(' "') or found[1], f"{source}, line {number}: ", found[1]
+                )
+
+
+def _smiles_first(lines: list[str]) -> list[str]:
+    """A table as the lines of a list, by the column ``smiles`` if a heading says so."""
+    rows = list(csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:5]).count)))
+    headings = ([cell.strip().lower() for cell in row] for row in rows)
+    heading = next((cells for cells in headings if "smiles" in cells), ["smiles"])
+    smiles = heading.index("smiles")
+    name = heading.index("name") if "name" in heading else int(smiles == 0)
+    cells = ([*row, *[""] * (len(heading) + 1)] for row in rows)
+    return [
+        f"{row[smiles]} {row[name]}" if row[smiles].strip() and not row[0].startswith("#") else ""
+        for row in cells
+    ]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from ase import Atoms
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from nnpot.analysis.results import RESIDUE_COLUMNS
 from nnpot.analysis.statistics import sampling_error
@@ -43,6 +44,7 @@ class Pocket:
         self._pieces: dict[int, Piece] = {}
         self._unknown: set[int] = set()
         self._joined = lru_cache(maxsize=16)(self._join)
+        self._bonded: list[str] = []
         self._left_out: dict[str, None] = {}
 
     def structure(self, frame: Snapshot) -> Atoms:
@@ -54,7 +56,7 @@ class Pocket:
             charge = self._subject.charge + int(self._formal[added].sum())
             if lowest <= charge <= highest:
                 return self._placed(piece, frame, charge)
-            ions = [r for r in residues if self._charge(r) * charge > 0] or residues
+            ions = [r for r in residues if self._charge(self._pieces[r]) * charge > 0] or residues
             residues.remove(ions[-1])
             self._left_out[f"{self._name(ions[-1])} (to keep the charge in range)"] = None
 
@@ -66,11 +68,19 @@ class Pocket:
         others = sorted({r for own in near for r in own} - {r for own in waters for r in own})
         rows = []
         for residue in others:
-            if not np.isin(self._pieces[residue].indices, self._inside).any():
-                energies = self._energies([(frame, residue) for frame in frames])
-                rows.append((residue, self._name(residue), self._charge(residue), energies))
+            if np.isin(self._pieces[residue].indices, self._inside).any():
+                self._bonded.append(self._name(residue))
+            else:
+                energies = self._own_energies(residue, frames)
+                rows.append(
+                    (residue, self._name(residue), self._charge(self._pieces[residue]), energies)
+                )
         if any(waters):
-            pairs = [(frame, r) for frame, own in zip(frames, waters, strict=True) for r in own]
+            pairs = [
+                (frame, self._pieces[r])
+                for frame, own in zip(frames, waters, strict=True)
+                for r in own
+            ]
             owner = np.repeat(np.arange(len(frames)), [len(own) for own in waters])
             rows.append((-1, "water", 0, np.bincount(owner, self._energies(pairs), len(frames))))
         table = [(*row, e.mean(), sampling_error(e[:, None])[0], len(e)) for *row, e in rows]
@@ -85,6 +95,10 @@ class Pocket:
         ]
         if self._left_out:
             notes.append(f"Left out of some frames' surroundings: {', '.join(self._left_out)}.")
+        if self._bonded:
+            notes.append(
+                f"Too closely bonded for an interaction energy: {', '.join(self._bonded)}."
+            )
         return notes
 
     def _near(self, frame: Snapshot) -> list[int]:
@@ -128,13 +142,31 @@ class Pocket:
             ]
         return Atoms(piece.graph.numbers, piece.capped(positions), info={"charge": charge})
 
-    def _energies(self, pairs: Sequence[tuple[Snapshot, int]]) -> np.ndarray:
+    def _own_energies(self, residue: int, frames: Sequence[Snapshot]) -> np.ndarray:
+        """[frames] kcal/mol. An amide counts for that one of its two residues which is nearer."""
+        piece, graph = self._pieces[residue], self._system.graph
+        energies = self._energies([(frame, piece) for frame in frames])
+        borrowed = piece.indices[piece.n_chosen : piece.n_real]
+        for part in graph.subset(borrowed).fragments if len(borrowed) else ():
+            shared = cut_out(graph, borrowed[part])
+            gaps = [
+                cdist(
+                    frame.system[shared.indices[: shared.n_real]],
+                    frame.positions[: self._subject.n_own],
+                ).min(axis=1)
+                for frame in frames
+            ]
+            if len(rows := np.flatnonzero(np.argmin(gaps, axis=1) < shared.n_chosen)):
+                energies[rows] -= self._energies([(frames[row], shared) for row in rows])
+        return energies
+
+    def _energies(self, pairs: Sequence[tuple[Snapshot, Piece]]) -> np.ndarray:
         """[pairs] kcal/mol."""
         lowest, highest = self._engine.model.charge_range
         structures = []
-        for frame, residue in pairs:
+        for frame, piece in pairs:
             own = self._subject.atoms(frame.positions)
-            other = self._placed(self._pieces[residue], frame, self._charge(residue))
+            other = self._placed(piece, frame, self._charge(piece))
             structures.append((joined(own, other), own, other))
         batch = Batch.from_atoms(
             [atoms for kind in zip(*structures, strict=True) for atoms in kind]
@@ -144,8 +176,7 @@ class Pocket:
         both, own, other = self._engine(batch).energy.reshape(3, -1)
         return KCAL_PER_MOL_PER_EV * (both - own - other)
 
-    def _charge(self, residue: int) -> int:
-        piece = self._pieces[residue]
+    def _charge(self, piece: Piece) -> int:
         return int(self._formal[piece.indices[: piece.n_real]].sum())
 
     def _name(self, residue: int) -> str:

@@ -16,7 +16,7 @@ from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.sites import probe_names
 from nnpot.analysis.statistics import ranked
 from nnpot.analysis.subject import Subject
-from nnpot.chemistry.template import to_molecule
+from nnpot.chemistry.template import matching_atoms, to_molecule
 from nnpot.errors import InputError, NNPotError
 from nnpot.models.storage import ModelLike
 from nnpot.progress import Progress, silent
@@ -59,7 +59,9 @@ def rank(
         query = None if group is None else Chem.MolFromSmarts(group)
     if group is not None and (query is None or not query.GetNumAtoms()):
         raise InputError(f"{group!r} is not valid SMARTS. Write the group as in C(=O)[OH].")
-    listed = [molecules] if isinstance(molecules, str | os.PathLike) else molecules
+    listed = [molecules] if isinstance(molecules, str | os.PathLike) else list(molecules)
+    if not all(isinstance(source, str | os.PathLike) for source in listed):
+        raise InputError("Only SMILES and files can be ranked. Write other structures to a file.")
     entries, engine = read_entries([*map(str, listed)]), Engine(model, device=device)
     rows: list[dict[str, object]] = []
     for number, entry in enumerate(entries):
@@ -92,6 +94,8 @@ def _score(
     tautomers: bool,
 ) -> Iterator[dict[str, object]]:
     """The molecule's rows, of which there is one at least."""
+    if by == "stability" and len(subject.graph.fragments) > 1:
+        raise InputError("A mixture's energy depends on its arrangement. Give single molecules.")
     if not tautomers and not len(_matched(subject, query)):
         raise InputError("It does not hold the group.")
     subject = searched(engine, subject, with_tautomers=tautomers, holding=query)
@@ -128,11 +132,7 @@ def _matched(subject: Subject, query: Chem.Mol | None) -> np.ndarray:
     if query is None:
         return subject.indices
     graph = subject.graph
-    atoms = {
-        atom
-        for match in to_molecule(graph, subject.lewis).GetSubstructMatches(query)
-        for atom in match
-    }
+    atoms = matching_atoms(to_molecule(graph, subject.lewis), query)
     atoms |= {
         other for atom in atoms for other in graph.neighbours[atom] if graph.numbers[other] == 1
     }

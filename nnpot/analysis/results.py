@@ -53,8 +53,8 @@ class Analysis:
     relevance
         Each frame's relevance of each atom, in eV.
     structure, graph, lewis
-        The first frame of the analysed atoms, with their total charge, and after them any caps;
-        their bonds; and their bond orders, if the input stated them.
+        The first frame of the analysed atoms, with their total charge, numbered from zero in the
+        order of `atoms` and followed by any caps; their bonds; and any stated bond orders.
     notes
         What was inferred, skipped or left out.
     """

@@ -30,12 +30,12 @@ MAX_ATOMS = 300
 """For the probes that cost a force call for each pose."""
 SCREENED_FRAMES = 20
 LACKING = {
-    "proton": "lone pair or π bond",
+    "proton": "lone pair on N, O, S or P, and no π bond",
     "electrophile": "aromatic CH",
-    "donor": "lone pair",
+    "donor": "lone pair on N, O, S or P",
     "acceptor": "hydrogen on N, O or S",
-    "charge": "lone pair or conjugated ring",
-    "atom": "lone pair or π bond",
+    "charge": "lone pair on N, O, S or P, and no conjugated ring",
+    "atom": "lone pair on N, O, S or P, and no π bond",
 }
 
 
@@ -46,7 +46,7 @@ def probe_names(probes: Sequence[str] | None) -> list[str]:
     for name in names:
         kind, colon, symbol = str(name).strip().lower().partition(":")
         if kind not in LACKING or (
-            colon and (kind != "atom" or symbol.title() not in atomic_numbers)
+            colon and (kind != "atom" or not atomic_numbers.get(symbol.title()))
         ):
             raise InputError(
                 f"There is no probe {name!r}. Choose from {', '.join(LACKING)}. For another "

@@ -43,7 +43,8 @@ class System:
     @cached_property
     def residue_of(self) -> np.ndarray:
         """[atoms] Indices into the topology's residues."""
-        residues = np.array([atom.residue.index for atom in self.topology.atoms])
+        by_index = sorted(self.topology.atoms, key=lambda atom: atom.index)
+        residues = np.array([atom.residue.index for atom in by_index])
         return residues if self.named is None else residues[self.indices]
 
 

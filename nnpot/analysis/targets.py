@@ -13,7 +13,7 @@ from ase import Atoms
 from nnpot.analysis.relevance import Output
 from nnpot.chemistry.caps import cut_out
 from nnpot.chemistry.charge import infer_charge
-from nnpot.chemistry.electrons import stated_state
+from nnpot.chemistry.electrons import stated_charge, stated_state
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.adducts import bind, relax_hosts, screen
 from nnpot.dynamics.probes import PROBES, Probe
@@ -173,6 +173,13 @@ def _molecular_graph(engine: Engine, atoms: Atoms) -> Graph:
     if _batch(engine, atoms).pbc.any():
         raise InputError(
             "Sites and interactions are explained for molecules, not cells. Use the `structure` of "
-            "`nnpot.analyze`, which is whole and has no cell."
+            "`nnpot.analyze`, which is whole, and whose atoms are numbered afresh from zero."
         )
-    return Graph.from_atoms(atoms)
+    graph = Graph.from_atoms(atoms)
+    if stated_charge(atoms) is None and (
+        charge := infer_charge(graph, frames=atoms.positions[None])
+    ):
+        raise InputError(
+            f"The bonds imply a total charge of {charge:+d}. State it in info['charge']."
+        )
+    return graph

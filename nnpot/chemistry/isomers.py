@@ -7,6 +7,8 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom, rdForceFieldHelpers, rdMolDescriptors
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
+from nnpot.chemistry.smiles import embed
+
 MOST_CONFORMERS, MOST_TAUTOMERS = 6, 12
 ATOMS_EMBEDDED = 2000
 """Over all trial conformers of one molecule."""
@@ -15,9 +17,9 @@ SAME_CONFORMER = 0.02
 
 
 def conformers(molecule: Chem.Mol) -> list[np.ndarray]:
-    """[atoms, 3] each: the distinct conformers that MMFF puts lowest. A mixture has none."""
+    """[atoms, 3] each: the distinct conformers that MMFF puts lowest. A mixture has one."""
     if len(Chem.GetMolFrags(molecule)) > 1:
-        return []
+        return [embed(molecule).positions]
     molecule, options = Chem.Mol(molecule), rdDistGeom.ETKDGv3()
     options.randomSeed, options.maxIterations = 1, 20
     rotors = molecule.GetSubstructMatches(Chem.MolFromSmarts("[!D1]-&!@[!D1;!$([CH3])]"))
@@ -47,6 +49,11 @@ def tautomers(molecule: Chem.Mol) -> list[Chem.Mol]:
         bare = Chem.RemoveAllHs(molecule)
         bare.RemoveAllConformers()
         own = Chem.MolToSmiles(bare, isomericSmiles=False)
-        forms = sorted(enumerator.Enumerate(bare), key=enumerator.ScoreTautomer, reverse=True)
-    forms = [form for form in forms if Chem.MolToSmiles(form, isomericSmiles=False) != own]
+        # The enumerator moves no proton between the ends of a zwitterion.
+        seeds = [bare, rdMolStandardize.Uncharger().uncharge(bare)]
+        seeds = [seed for seed in seeds if Chem.GetFormalCharge(seed) == Chem.GetFormalCharge(bare)]
+        found = [form for seed in seeds[::-1] for form in enumerator.Enumerate(seed)]
+    distinct = {Chem.MolToSmiles(form, isomericSmiles=False): form for form in found}
+    distinct.pop(own, None)
+    forms = sorted(distinct.values(), key=enumerator.ScoreTautomer, reverse=True)
     return [Chem.RenumberAtoms(Chem.AddHs(form), slots) for form in forms[: MOST_TAUTOMERS - 1]]

@@ -54,6 +54,17 @@ def to_molecule(graph: Graph, lewis: Lewis | None, positions: np.ndarray | None 
     return molecule
 
 
+def matching_atoms(molecule: Chem.Mol, query: Chem.Mol) -> set[int]:
+    """The atoms in any match of a SMARTS query, whether or not that counts hydrogens as atoms."""
+    heavy = [atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1]
+    with rdBase.BlockLogs():
+        bare = Chem.RemoveAllHs(molecule, sanitize=False)
+    bare.UpdatePropertyCache(strict=False)
+    Chem.GetSymmSSSR(bare)
+    found = {heavy[atom] for match in bare.GetSubstructMatches(query) for atom in match}
+    return found or {atom for match in molecule.GetSubstructMatches(query) for atom in match}
+
+
 def plain_smiles(molecule: Chem.Mol) -> str:
     """Canonical SMILES without explicit hydrogens."""
     with rdBase.BlockLogs():

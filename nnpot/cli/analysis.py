@@ -43,8 +43,7 @@ def run(
         duration_ps=time, temperature_k=temperature, timestep_fs=timestep, seed=seed
     )
     names, written = _probe_list(probes), (*folder.RESULTS, folder.TRAJECTORY)
-    if folder.is_trajectory_of(out, molecule):
-        raise InputError(f"The run would replace its own input, {molecule}. Choose another folder.")
+    folder.check_inputs(out, written, molecule)
     folder.check_folder(out, overwrite=overwrite, names=written)
     engine = Engine(model, device=device)
     subject = open_source(molecule, engine.model, Reading(charge=charge))
@@ -76,8 +75,16 @@ def analyze(
     """
     from nnpot.analysis.pipeline import analyze as analyze_source
     from nnpot.cli.display import progress_bar, show
-    from nnpot.report.folder import TRAJECTORY, check_folder, is_trajectory_of, write_folder
+    from nnpot.report.folder import (
+        RESULTS,
+        TRAJECTORY,
+        check_folder,
+        check_inputs,
+        is_among,
+        write_folder,
+    )
 
+    check_inputs(out, RESULTS, trajectory)
     check_folder(out, overwrite=overwrite)
     with progress_bar() as progress:
         analysis = analyze_source(
@@ -91,7 +98,7 @@ def analyze(
             device=device,
             progress=progress,
         )
-    if (out / TRAJECTORY).exists() and not is_trajectory_of(out, trajectory):
+    if (out / TRAJECTORY).exists() and not is_among(out, (TRAJECTORY,), trajectory):
         analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
     write_folder(analysis, out, overwrite=overwrite)
     show(analysis, out)
@@ -113,17 +120,10 @@ def rank(
     """
     from nnpot.analysis.ranking import rank as rank_library
     from nnpot.cli.display import progress_bar, show_tables
-    from nnpot.report.folder import check_folder, write_table
+    from nnpot.report.folder import check_folder, check_inputs, write_table
     from nnpot.report.tables import library_rankings
 
-    if any(
-        (out / RANKING).resolve() == Path(name).resolve()
-        for name in molecules
-        if name.endswith(".csv")
-    ):
-        raise InputError(
-            f"The ranking would replace its own input. Choose another folder than {out}."
-        )
+    check_inputs(out, (RANKING,), *molecules)
     check_folder(out, overwrite=overwrite, names=(RANKING,))
     with progress_bar() as progress:
         table = rank_library(

@@ -91,10 +91,16 @@ def writing_trajectory(folder: Path) -> Iterator[TextIO]:
     path.replace(folder / TRAJECTORY)
 
 
-def is_trajectory_of(folder: Path, source: str) -> bool:
-    """Whether `source` is the trajectory that a run left in the folder."""
-    own = folder / TRAJECTORY
-    return os.path.isfile(source) and own.is_file() and own.samefile(source)
+def is_among(folder: Path, names: tuple[str, ...], source: str) -> bool:
+    """Whether `source` is one of these files in the folder."""
+    own = (folder / name for name in names)
+    return os.path.isfile(source) and any(path.is_file() and path.samefile(source) for path in own)
+
+
+def check_inputs(folder: Path, names: tuple[str, ...], *sources: str) -> None:
+    """Refuse an input that writing these files would destroy."""
+    for source in (source for source in sources if is_among(folder, names, source)):
+        raise InputError(f"The job would replace its own input, {source}. Choose another folder.")
 
 
 def render(analysis: Analysis) -> str:

@@ -37,8 +37,14 @@ GENERAL = Schedule(
     passes=4,
     energy_weight=(1.5, 6.0),
     difference_weight=(4.0, 16.0),
-    # Exotic ions are the most numerous and the hardest, and would take the network for themselves.
-    chances={"cation": 0.7, "anion": 0.7, "tautomer": 0.5, "ion pair": 0.5},
+    # The teacher's own walks are the most numerous, and their exotic ions the hardest to fit.
+    chances={
+        **dict.fromkeys(("molecule", "torsion", "ion pair"), 0.4),
+        "cation": 0.5,
+        "anion": 0.45,
+        "tautomer": 0.3,
+        "dimer": 0.7,
+    },
 )
 FEWEST_GENERAL_LABELS = 20_000
 """One molecule in 80 sets the scale of the uncertainty, and fewer labels may hold none of those."""

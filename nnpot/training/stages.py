@@ -46,7 +46,7 @@ OWN_MOLECULES = (
     Stage("explored", 0.15, 0.6),
     Stage("explored", 0.15, 1),
 )
-GENERAL = (Stage("teacher", 0.57, 0.45), Stage("guided", 0.42, 0.8), Stage("explored", 0.01, 1))
+GENERAL = (Stage("teacher", 0.6, 0.45), Stage("guided", 0.39, 0.8), Stage("explored", 0.01, 1))
 
 
 @dataclass(frozen=True)
