@@ -29,9 +29,6 @@ from nnpot.models.storage import ModelLike
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
 
-UNFAMILIAR = 0.5
-"""eV/Å. An atom whose force is less certain than this is outside what the model knows."""
-
 
 def analyze(
     source: Source,
@@ -127,7 +124,7 @@ def analyze_subject(
 
     index = pd.Index(scanned.frame, name="frame")
     columns = {name: getattr(scanned, name) for name in ("energy", "energy_std", "force_std")}
-    frames = pd.DataFrame(columns, index).assign(unfamiliar=scanned.force_std > UNFAMILIAR)
+    frames = pd.DataFrame(columns, index).assign(unfamiliar=scanned.unfamiliar)
     frames = pd.concat([frames, *(series.by_frame() for series in rings + sites)], axis=1)
     atoms = {
         "atom": subject.indices[own],
@@ -177,8 +174,8 @@ def _notes(
         yield "The atoms were analysed alone, without surroundings or periodic images."
     if left_out := scanned.n_read - len(scanned.frame):
         yield f"{left_out} of {scanned.n_read} frames were left out, because their bonds differ."
-    if (unfamiliar := scanned.force_std > UNFAMILIAR).any():
-        worst = scanned.force_std.argmax()
+    if (unfamiliar := scanned.unfamiliar).any():
+        worst = np.where(unfamiliar, scanned.force_std, -1).argmax()
         yield (
             f"{unfamiliar.sum()} of {len(unfamiliar)} frames lie outside what the model knows, "
             f"worst at atom {scanned.least_certain[worst]} in frame {scanned.frame[worst]}. "

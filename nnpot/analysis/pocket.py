@@ -157,7 +157,7 @@ class Pocket:
                 for frame in frames
             ]
             if len(rows := np.flatnonzero(np.argmin(gaps, axis=1) < shared.n_chosen)):
-                energies[rows] -= self._energies([(frames[row], shared) for row in rows])
+                energies[rows] -= self._energies([(frames[row], shared) for row in rows.tolist()])
         return energies
 
     def _energies(self, pairs: Sequence[tuple[Snapshot, Piece]]) -> np.ndarray:

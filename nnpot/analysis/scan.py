@@ -14,6 +14,7 @@ from nnpot.analysis.relevance import ATOMS_PER_PASS, propagate
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.spool import Spool
 from nnpot.analysis.subject import Frames, Snapshot, Subject
+from nnpot.chemistry.graph import BOND_TOLERANCE
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.errors import InputError, SimulationError
 from nnpot.runtime.batch import Batch
@@ -21,6 +22,10 @@ from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs
 
 KEPT_FRAMES = 64
+UNFAMILIAR = 0.5
+"""eV/Å. An atom whose force is less certain than this is outside what the model knows."""
+SHORTEST_BOND = 0.7
+"""Of the covalent radii. No training frame has a shorter one, and the committee cannot tell."""
 FORMED_WITHIN, BROKEN_BEYOND = 0.15, 0.5
 """Å beyond the covalent radii. Between the two, a pair stays what it was in the first frame."""
 
@@ -34,6 +39,8 @@ class Scan:
     frame, energy, energy_std : [frames]
     force_std, least_certain : [frames]
         The largest force uncertainty, in eV/Å, and the index in the input of the atom that has it.
+    unfamiliar : [frames]
+        Whether that is too large, or a bond is crushed or half broken.
     rings : [frames, rings]
     charge_sites : [frames, sites]
     relevance : [frames, selected atoms + 1]
@@ -52,6 +59,7 @@ class Scan:
     energy_std: np.ndarray
     force_std: np.ndarray
     least_certain: np.ndarray
+    unfamiliar: np.ndarray
     rings: np.ndarray
     charge_sites: np.ndarray
     relevance: np.ndarray
@@ -125,8 +133,21 @@ class Scanner:
         if self.pocket is not None:
             structures = [self.pocket.structure(subject.snapshot(chunk, row)) for row in rows]
             found = self._passes(Batch.from_atoms(structures), subject.n_own)
+        graph, unfamiliar = subject.graph, found["force_std"] > UNFAMILIAR
+        lengths, usual = (
+            graph.lengths(frames),
+            covalent_radii[graph.numbers][graph.bonds].sum(axis=1),
+        )
+        frame, bond = np.nonzero(
+            (lengths < SHORTEST_BOND * usual) | (lengths > usual + BOND_TOLERANCE)
+        )
+        unfamiliar[frame], found["least_certain"][frame] = (
+            True,
+            subject.indices[graph.bonds[bond, 0]],
+        )
         return {
             **found,
+            "unfamiliar": unfamiliar,
             **energy,
             "frame": chunk.numbers[rows],
             "charges": found["charges"][:, : subject.n_own],

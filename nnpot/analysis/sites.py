@@ -7,18 +7,16 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 from ase.data import atomic_numbers
 
 from nnpot.analysis.exposure import Exposure
 from nnpot.analysis.protons import Protonator, Site
+from nnpot.analysis.rigid import RigidScan
 from nnpot.analysis.scan import Scan
 from nnpot.analysis.statistics import Series, evenly
 from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.analysis.targets import Target, adduct_target
-from nnpot.dynamics.adducts import all_poses, rigid_binding, site_classes
-from nnpot.dynamics.basicity import basicity, basicity_terms
-from nnpot.dynamics.ghost import ghost_energies
+from nnpot.dynamics.adducts import site_classes
 from nnpot.dynamics.point_charge import charge_sites
 from nnpot.dynamics.probes import PROBES, Probe, atom_probe
 from nnpot.errors import InputError
@@ -122,50 +120,17 @@ class Prober:
         return self._series("charge", entries, self._scanned.charge_sites, self._scanned.frame)
 
     def _rigid(self, name: str, probe: Probe, sites: list[Site]) -> Series:
-        engine, subject, frames = self._engine, self._subject, self._positions
+        engine, subject, ghost = self._engine, self._subject, ghost_number(name)
         self._progress(f"Probe: {name}", 0, 1)
-        atoms = [atom for site in sites for atom in site]
-        owners, poses = all_poses(probe, subject.graph, frames, atoms)
-        if (number := ghost_number(name)) is None:
-            binding = rigid_binding(engine, probe, subject.batch(frames), poses)
-        else:
-            rows = zip(frames, poses[:, :, 0], strict=True)
-            binding = -np.array(
-                [ghost_energies(engine, subject.batch(f[None]), number, p) for f, p in rows]
-            )
-        best = {atom: binding[:, owners == atom].max(axis=1) for atom in atoms}
-        # Where the molecule blocks its own site, a rigid probe measures only the clash.
-        is_open = {a: self._exposure.is_open_alone(a) & np.isfinite(best[a]) for a in atoms}
-        for site in (site for site in sites if not any(is_open[atom].any() for atom in site)):
-            best.update({atom: best[atom].clip(min=0) for atom in site})
-            is_open.update({atom: np.ones(len(frames), dtype=bool) for atom in site})
-
-        def merged(scores: dict[int, np.ndarray]) -> np.ndarray:
-            table = pd.DataFrame(
-                {atom: np.where(is_open[atom], scores[atom], np.nan) for atom in atoms}
-            )
-            return np.array([table[list(site)].mean(axis=1) for site in sites]).T
-
-        values = raw = merged(best)
+        scan = RigidScan(engine, subject, self._positions, self._exposure, probe, sites, ghost)
+        values = raw = scan.binding()
         if (calibration := engine.model.calibrations.get(name)) and calibration.weights:
-            rows, hosts, terms = np.arange(len(frames)), subject.batch(frames), {}
-            for atom in atoms:
-                pose = poses[rows, np.where(owners == atom, binding, -np.inf).argmax(axis=1)]
-                terms[atom] = basicity_terms(engine, subject.graph, hosts, atom, best[atom], pose)
-            values = merged({atom: basicity(terms[atom], calibration.weights) for atom in atoms})
+            values = scan.basicity(calibration.weights)
             if subject.charge:
-                self.notes.append(
-                    f"The {name} probe is calibrated on neutral molecules: trust only its order."
-                )
-        if number is None:
+                self._say(f"The {name} probe is calibrated without ions: trust only its order.")
+        if ghost is None:
             site = sites[np.nanmean(values, axis=0).argmax()]
-            own = np.where(np.isin(owners, site), binding, -np.inf)
-            frame, pose = np.unravel_index(own.argmax(), own.shape)
-            host = subject.atoms(frames[frame])
-            target = adduct_target(
-                engine, probe, host, probe.attach(host, poses[frame, pose]), owners[pose]
-            )
-            self.best[f"{name} {subject.label(site)['atoms']}"] = target
+            self.best[f"{name} {subject.label(site)['atoms']}"] = scan.target(site)
         numbers = np.array([frame.number for frame in self.frames])
         return self._series(name, [self._entry(site) for site in sites], values, numbers, raw)
 
