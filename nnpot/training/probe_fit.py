@@ -138,8 +138,12 @@ def calibrate_acceptor(engine: Engine, validation: Dataset) -> Calibration | Non
             pairs += [row, host]
     if len(pairs) < 2 * FEWEST_CASES:
         return None
-    errors = engine(batch.select(np.array(pairs))).energy - data.labels.energy[pairs]
-    errors = KCAL_PER_MOL_PER_EV * (errors[::2] - errors[1::2])
+    adducts, hosts = engine(batch.select(np.array(pairs))).energy.reshape(-1, 2).T
+    errors = KCAL_PER_MOL_PER_EV * (adducts - hosts + np.diff(data.labels.energy[pairs])[::2])
+    # A pose that clashes is never a site's score.
+    errors = errors[adducts < hosts + engine(Batch.from_atoms([ACCEPTOR.alone()])).energy]
+    if len(errors) < FEWEST_CASES:
+        return None
     return Calibration.of(errors, "kcal/mol", "the ammonia adducts in the validation labels")
 
 
