@@ -111,21 +111,21 @@ def test_occlusion_and_sensitivity_follow_their_definitions():
     assert 0 < abs(whole - shrunk) / 1e-6 <= sensitivity.atoms[1] * length
 
 
-def test_the_default_rules_beat_sensitivity_and_chance_at_flipping():
+def test_the_default_rule_beats_sensitivity_and_chance_at_flipping():
     molecules = [
         molecule(s) for s in (ASPIRIN, "CN(C)c1ccncc1", "OCCc1ccsc1", "Clc1ccc(cc1)C(N)=O")
     ]
     rings = [range(4, 10), range(3, 9), range(3, 8), range(1, 7)]
     for cases in ([{}] * 4, [{"ring": ring} for ring in rings]):
         gaps = {}
-        for rule in (None, "sensitivity"):
+        for rule in ("0", "sensitivity"):
             curves = sum(
                 nnpot.explain(a, rule=rule, **what).flipping()
                 for a, what in zip(molecules, cases, strict=True)
             ).mean()
             gaps[rule] = curves.lowest - curves.highest
-            assert rule or curves.highest < curves.random < curves.lowest
-        assert gaps[None] > gaps["sensitivity"]
+            assert rule != "0" or curves.highest < curves.random < curves.lowest
+        assert gaps["0"] > gaps["sensitivity"]
 
 
 @pytest.mark.parametrize("rule", BASELINES)

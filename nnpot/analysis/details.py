@@ -58,7 +58,7 @@ class Details:
     sites: dict[str, Target]
     residues: Sequence[np.ndarray]
     probes: Sequence[str]
-    rule: str | None
+    rule: str
 
     def explained(self) -> pd.DataFrame:
         """See `Analysis.explained`."""
@@ -81,9 +81,8 @@ class Details:
         for name, unit, targets in self._targets():
             atoms, matrix = np.zeros(len(graph.numbers)), np.zeros((len(graph.numbers),) * 2)
             for target in targets:
-                rule = self.rule or target.default_rule
-                atoms += target.by_atom(rule)[1].sum(axis=1)
-                found = target.by_pair(rule)
+                atoms += target.by_atom(self.rule)[1].sum(axis=1)
+                found = target.by_pair(self.rule)
                 matrix[found["first"], found["second"]] += found["relevance"]
             values = [*(atoms[members].sum() for _, members in rows), *matrix[tuple(pairs.T)]]
             table[name] = np.array(values) * unit / len(targets)

@@ -128,7 +128,7 @@ def explain(
     ring: Sequence[int] | None = None,
     site: tuple[str, int] | None = None,
     between: tuple[Sequence[int], Sequence[int]] | None = None,
-    rule: str | None = None,
+    rule: str = DEFAULT_RULE,
     model: ModelLike = None,
     device: str | torch.device = "auto",
 ) -> Explanation:
@@ -144,8 +144,7 @@ def explain(
         Or the interaction energy in eV of two lists of atoms, each capped where it cuts a bond.
     rule
         ``"0"``, ``"epsilon"``, ``"gamma"`` or ``"z+"``; or one of the baselines ``"sensitivity"``,
-        ``"deconvolution"`` and ``"occlusion"``, which do not add up to the value. The default
-        is ``"gamma"`` for a ring and ``"0"`` for energies.
+        ``"deconvolution"`` and ``"occlusion"``, which do not add up to the value.
     model
         The default is that of the attached nnpot calculator, or else the bundled one.
     """
@@ -169,7 +168,7 @@ def explain(
         target = interaction_target(engine, atoms, first, second)
     else:
         target = energy_target(engine, atoms)
-    rule = target.default_rule if rule is None else check_rule(rule)
+    rule = check_rule(rule)
     value, parts = target.by_atom(rule)
     remainder = value - target.constant - float(parts.sum())
     elements, total_charge, pair_terms = parts.T

@@ -41,7 +41,7 @@ def analyze(
     template: str | os.PathLike[str] | None = None,
     elements: Mapping[str, str] | None = None,
     stride: int = 1,
-    rule: str | None = None,
+    rule: str = DEFAULT_RULE,
     model: ModelLike = None,
     device: str | torch.device = "auto",
     progress: Progress = silent,
@@ -77,7 +77,7 @@ def analyze(
         The default is that of the nnpot calculator on the atoms, or else the bundled one.
     """
     names = probe_names(probes)
-    rule = None if rule is None else check_rule(rule, baselines=False)
+    rule = check_rule(rule, baselines=False)
     reading = Reading(
         top=top,
         select=select,
@@ -104,14 +104,14 @@ def analyze_subject(
     probes: Sequence[str],
     progress: Progress = silent,
     *,
-    rule: str | None = None,
+    rule: str = DEFAULT_RULE,
     around: float | None = None,
 ) -> Analysis:
     """`analyze`, for an input that is open."""
     scorer, own = RingScorer(engine, subject), slice(subject.n_own)
     pocket = None if around is None else Pocket(engine, subject, around)
     points = charge_sites(subject.graph, subject.n_own) if "charge" in probes else []
-    scanner = Scanner(engine, subject, scorer, points, rule or DEFAULT_RULE, pocket)
+    scanner = Scanner(engine, subject, scorer, points, rule, pocket)
     scanned = scanner.scan(lambda done: progress("Scanning frames", done, None))
     prober = Prober(engine, subject, scanned, progress)
     sample = np.array([frame.positions for frame in prober.frames])

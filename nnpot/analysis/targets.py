@@ -18,7 +18,6 @@ from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.adducts import bind, relax_hosts, screen
 from nnpot.dynamics.probes import PROBES, Probe
 from nnpot.errors import InputError
-from nnpot.models.propagation import DEFAULT_RULE, RING_RULE
 from nnpot.models.storage import resolve
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_batch
@@ -41,11 +40,6 @@ class Target:
     terms: Sequence[Term]
     n_atoms: int
     constant: float = 0.0
-
-    @property
-    def default_rule(self) -> str:
-        """The rule that suits this kind of value."""
-        return DEFAULT_RULE if self.terms[0].output.ring is None else RING_RULE
 
     def by_atom(self, method: str) -> tuple[float, np.ndarray]:
         """The value, and its parts [atoms, 3] as in `nnpot.analysis.relevance.Propagated`."""

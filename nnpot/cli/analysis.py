@@ -63,7 +63,7 @@ def analyze(
     template: Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")] = None,
     elements: Annotated[str, Option(help="By atom name, as in CL1=Cl,LP1=none.")] = "",
     stride: Annotated[int, Option(help="Use every so many frames.")] = 1,
-    rule: Annotated[str | None, Option(help="Of relevance: 0, epsilon, gamma or z+.")] = None,
+    rule: Annotated[str, Option(help="Of relevance: 0, epsilon, gamma or z+.")] = "0",
     probes: Probes = DEFAULT_PROBES,
     model: ModelFile = None,
     device: Device = "auto",

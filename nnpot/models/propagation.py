@@ -112,5 +112,5 @@ class _RectifiedBackward(torch.autograd.Function):
 
 RULES: dict[str, type[Zero]] = {"0": Zero, "epsilon": Epsilon, "gamma": Gamma, "z+": ZPlus}
 BASELINES = ("sensitivity", "deconvolution", "occlusion")
-DEFAULT_RULE, RING_RULE = "0", "gamma"
-"""For energies, and for ring scores. docs/relevance.md has the evidence."""
+DEFAULT_RULE = "0"
+"""docs/validation.md has the evidence."""
