@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
 from dataclasses import replace
 
@@ -150,6 +151,9 @@ def test_a_failed_build_leaves_its_reason_and_is_not_retried_at_once(
 ):
     program = Engine(device="cpu").function(evaluate).program
     empty_cache.mkdir()
+    # It expects a process of its own, and points these at a folder that it then deletes.
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(empty_cache))
     with pytest.raises(KeyError):
         build.main("{}", str(program.path))
     assert "KeyError" in program.path.with_suffix(".log").read_text()
@@ -185,6 +189,7 @@ def test_the_gpu_agrees_with_the_cpu(mode):
 
 
 @pytest.mark.compiler
+@needs_compiler
 def test_compiled_relevance_equals_the_plain(engine, trained):
     batch = Batch.from_atoms([molecule("CC(=O)[O-]"), molecule("c1ccsc1"), molecule("[Cl-]")])
     fast, plain = propagate(engine, batch), propagate(Engine(trained, compile="never"), batch)
