@@ -43,9 +43,9 @@ def test_the_bundled_model_is_small_and_complete(trained):
     }
 
 
-@pytest.mark.parametrize("name", ["format1", "bundled"])
+@pytest.mark.parametrize("name", ["format1", "format2", "bundled"])
 def test_stored_models_still_give_their_energies(name):
-    """Pitfalls 33 and 34. ``format1.safetensors`` must never be written again."""
+    """Pitfalls 33 and 34. The ``format*.safetensors`` files must never be written again."""
     from ase import Atoms
 
     model = nnpot.load(None if name == "bundled" else DATA / f"{name}.safetensors")
