@@ -1,6 +1,6 @@
-"""Training data that a student prepares for the teacher: minima, torsion scans and liquids.
+"""Training data that a student prepares for the teacher: minima, scans, adducts and liquids.
 
-A step of the student costs a fifteenth of a label, so the teacher sees only where each search ends.
+A step of the student is far cheaper than a label, so the teacher sees only where each search ends.
 """
 
 from __future__ import annotations
@@ -11,17 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 from ase import Atoms
 
+from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.dihedrals import dihedrals, holding
+from nnpot.dynamics.probes import PROBES
 from nnpot.dynamics.relax import relax
 from nnpot.dynamics.walk import walk
 from nnpot.runtime.batch import Batch, Potential, Surface
 from nnpot.training import structures
 from nnpot.training.dataset import Dataset
 from nnpot.training.labelling import LARGEST_PARTNER, label, without_smeared_ions
-from nnpot.training.library import Library, Start, odd_ring, short_peptide
+from nnpot.training.library import Library, Start, heteroarene, odd_ring, short_peptide
 
 SCAN_POINTS = 4
 """With the forces at each, and the minimum, they fix the first four Fourier terms of a torsion."""
+ISOMERS = 4
 
 
 def label_guided(
@@ -32,7 +35,7 @@ def label_guided(
     *,
     n_molecules: int,
 ) -> Dataset:
-    """Label about six structures for each of `n_molecules` drawn from the library."""
+    """Label about seven structures for each of `n_molecules` drawn from the library."""
 
     def share(fraction: float) -> int:
         return max(1, round(fraction * n_molecules))
@@ -58,6 +61,8 @@ def label_guided(
     to_heat = [*scans[::SCAN_POINTS], *shapes[2::4], *shapes[3::4], *minima[: len(wholes)], *pairs]
     to_heat += [start for start in liquids if library.allows(start.atoms)]
     starts = [*fragments, *scans, *minima, *pairs, *_heated(student, to_heat, rng)]
+    arenes = _by_size(library.draw_many(heteroarene, "minimum", share(0.3), rng))
+    starts += _sigma_complexes(student, _relaxed(student, arenes, 5), rng)
     starts += [start for start in squeezed if library.allows(start.atoms)]
     return without_smeared_ions(label(teacher, starts))
 
@@ -86,6 +91,19 @@ def _liquid(solute: Start | None, n_waters: tuple[int, int], rng: np.random.Gene
         return Start(cluster, int(rng.integers(2**32)), "water")
     cluster = structures.solvated(solute.atoms, count, rng, density=density)
     return Start(cluster, solute.group, "solvated")
+
+
+def _sigma_complexes(
+    student: Potential, starts: Sequence[Start], rng: np.random.Generator
+) -> list[Start]:
+    """Relaxed isomers with a proton on one aromatic CH each, whose differences decide a ranking."""
+    probe, adducts = PROBES["electrophile"], []
+    for start in starts:
+        graph = Graph.from_atoms(start.atoms)
+        for site in rng.permutation(probe.sites(graph))[:ISOMERS]:
+            pose = probe.poses(graph, start.atoms.positions, site)[0]
+            adducts.append(Start(probe.attach(start.atoms, pose), start.group, "sigma complex"))
+    return _relaxed(student, adducts, 9)
 
 
 def _scans(student: Potential, starts: Sequence[Start], rng: np.random.Generator) -> list[Start]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot.errors import InputError
 from nnpot.training.molecules import (
+    ON_ARENES,
+    aza,
     group_of,
     ionised,
     mutant,
@@ -38,6 +41,13 @@ C1=CC=C1 C1=CC=CC=CC=C1 C1=CC2=CC=CC2=C1 C1=Cc2ccccc21 c1ccc2c(c1)-c1ccccc1-2 O=
 C1=CC=COC=C1 C1=CC=CNC=C1 C1=CC=CSC=C1 C1=CNC=CN1 C1=COC=CO1 C=C1C=CC=C1 C=C1C=CC=CC=C1
 O=C1C=CC=CC=C1 C1=CC=C2C=CC=C2C=C1 C1=CC=C2C=CC=CC=C2C=C1 C1=CC2=CC3=CC=CC3=CC2=C1
 C1=Cc2cccc3cccc1c23 [cH+]1cccccc1 [cH-]1cccc1 c1cc[o+]cc1 c1cc[s+]cc1 O=C1C=CC1=O
+""".split()
+
+# Aromatic frames, in which `heteroarene` turns some CH into N. X is O, S, NH or N-methyl.
+ARENES = """
+c1ccccc1 c1ccccc1 c1ccXc1 c1ccXc1 c1ccXc1 c1ccc2Xccc2c1 c1ccc2Xccc2c1 c1ccc2cXcc2c1 c1ccn2cccc2c1
+c1ccn2cccc2c1 c1ccc2ccccc2c1 c1cc2Xccc2X1 c1cc2Xccn2c1 O=c1ccccX1 O=c1ccXcc1 O=c1ccc2ccccc2X1
+c1ccc(cc1)-c1ccXc1 c1ccc(cc1)-n1cccc1 c1ccc(cc1)-c1cccX1 c1cXc(c1)-c1ccXc1
 """.split()
 
 Maker = Callable[[np.random.Generator], Chem.Mol | None]
@@ -149,6 +159,17 @@ def odd_ring(rng: np.random.Generator) -> Chem.Mol | None:
     for change in (substituted, substituted, mutant):
         if molecule is not None and rng.random() < 0.5:
             molecule = change(molecule, rng) or molecule
+    return molecule
+
+
+def heteroarene(rng: np.random.Generator) -> Chem.Mol | None:
+    """One of `ARENES`, with up to three ring nitrogens and up to three substituents."""
+    first, *rest = str(rng.choice(ARENES)).split("X")
+    smiles = first + "".join(rng.choice(["o", "s", "[nH]", "n(C)"]) + part for part in rest)
+    molecule = Chem.MolFromSmiles(smiles)
+    changes = [aza] * rng.integers(4) + [partial(substituted, groups=ON_ARENES)] * rng.integers(4)
+    for change in changes:
+        molecule = molecule and (change(molecule, rng) or molecule)
     return molecule
 
 

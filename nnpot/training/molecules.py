@@ -7,6 +7,7 @@ them, or of the rarer heterocycles.
 from __future__ import annotations
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from rdkit import Chem, rdBase
@@ -19,6 +20,13 @@ SUBSTITUTES = {
     3: (6, 6, 7, 7, 7, 7, 7, 15),
 }
 GROUPS = "C N O F Cl C#N C=O OC C(=O)O c1ccccc1".split()
+ON_ARENES = (
+    GROUPS
+    + """
+C N Cl Br I OC N(C)C NC(C)=O C(F)(F)F [N+](=O)[O-] C(=O)OC C(N)=O C(C)=O SC S(C)(=O)=O S(N)(=O)=O
+C=C C#C CO OC(C)=O C1CC1 c1ccccn1
+""".split()
+)
 # What takes up or gives off a proton in water, or nearly does; the first atom carries the charge.
 IONISABLE = (
     (1, "[NX3;+0;!$(N[!#6;!#1]);!$(N[#6;!X4])]"),
@@ -106,12 +114,24 @@ def mutant(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
     return _checked(edited)
 
 
-def substituted(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
-    """The molecule with one hydrogen replaced by a common group."""
+def aza(molecule: Chem.Mol, rng: np.random.Generator) -> Chem.Mol | None:
+    """The molecule with one aromatic CH turned into a nitrogen."""
+    places = molecule.GetSubstructMatches(Chem.MolFromSmarts("[cH]"))
+    if not places:
+        return None
+    edited = Chem.RWMol(molecule)
+    edited.GetAtomWithIdx(places[rng.integers(len(places))][0]).SetAtomicNum(7)
+    return _checked(edited)
+
+
+def substituted(
+    molecule: Chem.Mol, rng: np.random.Generator, groups: Sequence[str] = GROUPS
+) -> Chem.Mol | None:
+    """The molecule with one hydrogen replaced by one of `groups`, bound by its first atom."""
     holders = [atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetTotalNumHs()]
     if not holders:
         return None
-    edited = Chem.RWMol(Chem.CombineMols(molecule, Chem.MolFromSmiles(rng.choice(GROUPS))))
+    edited = Chem.RWMol(Chem.CombineMols(molecule, Chem.MolFromSmiles(rng.choice(groups))))
     holder = edited.GetAtomWithIdx(int(rng.choice(holders)))
     holder.SetNumExplicitHs(max(holder.GetNumExplicitHs() - 1, 0))
     edited.AddBond(holder.GetIdx(), molecule.GetNumAtoms(), Chem.BondType.SINGLE)
