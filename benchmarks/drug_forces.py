@@ -12,9 +12,9 @@ import pandas as pd
 import stability
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax
+from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
-from nnpot.training.teacher import find_teacher
 
 SIZES = range(20, 71)
 RUN = Langevin(duration_ps=0.4, save_every_fs=50, friction_per_ps=20)
@@ -36,7 +36,7 @@ def main():
     parser.add_argument("--teacher", default="aimnet2")
     parser.add_argument("--model", type=Path, help="default: the bundled model")
     args = parser.parse_args()
-    engine, teacher = Engine(args.model, compile="wait"), find_teacher(args.teacher)
+    engine, teacher = Engine(args.model, compile="wait"), find_external(args.teacher)
 
     drugs = [atoms for _, atoms in stability.molecules(args.data, 120) if len(atoms) in SIZES]
     table = errors(engine, teacher, drugs)

@@ -10,10 +10,10 @@ import numpy as np
 import nnpot
 import systems
 from nnpot.dynamics.langevin import Langevin, simulate
+from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training.distill import Budget, distill
-from nnpot.training.teacher import find_teacher
 
 
 def main():
@@ -25,7 +25,7 @@ def main():
     parser.add_argument("--out", type=Path, help="keep the run here")
     args = parser.parse_args()
 
-    atoms, teacher, before = systems.build(args.molecule), find_teacher(args.teacher), nnpot.load()
+    atoms, teacher, before = systems.build(args.molecule), find_external(args.teacher), nnpot.load()
     budget, start = Budget(labels=args.labels, minutes=args.minutes), time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         after = distill([atoms], teacher, args.out or scratch, start=before, budget=budget)

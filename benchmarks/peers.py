@@ -8,8 +8,8 @@ from typing import TypeVar
 import torch
 from ase.calculators.calculator import Calculator, all_changes
 
+from nnpot.external.aimnet2 import AIMNet2
 from nnpot.runtime.batch import Batch
-from nnpot.training.teacher import AIMNet2
 
 
 def ani2x(atoms, search="all_pairs", members=1):

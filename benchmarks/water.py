@@ -15,9 +15,9 @@ from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.pairs import find_pairs
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax
+from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
-from nnpot.training.teacher import find_teacher
 from nnpot.units import BOLTZMANN
 from nnpot_openmm import create_system
 
@@ -86,7 +86,7 @@ def main():
     print(f"Diffusion coefficient: {diffusion:.2f} Å²/ps")
     print(f"Pressure: {pressure / bar:.0f} bar", flush=True)
     if args.teacher:
-        own, taught = droplet_pressures(engine, find_teacher(args.teacher), frames[::20])
+        own, taught = droplet_pressures(engine, find_external(args.teacher), frames[::20])
         print(f"The same frames as droplets: {own:.1f} kbar, and {taught:.1f} by the teacher")
     if args.npt:
         mean, quarters = density(engine.model, frames[-1].to_atoms()[0], args.npt)

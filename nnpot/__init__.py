@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nnpot.errors import InputError, ModelFileError, NNPotError, SimulationError
+from nnpot.lazy import lazy_names
 
 if TYPE_CHECKING:
     from nnpot.analysis.explanation import Explanation, explain
     from nnpot.analysis.pipeline import analyze
     from nnpot.analysis.ranking import rank
     from nnpot.analysis.results import Analysis
+    from nnpot.external.modules import TorchModel
     from nnpot.models.model import Model
     from nnpot.models.storage import load
+    from nnpot.simulation.export import export
+    from nnpot.simulation.job import Run, md
 
 __all__ = [
     "Analysis",
@@ -22,29 +25,28 @@ __all__ = [
     "Model",
     "ModelFileError",
     "NNPotError",
+    "Run",
     "SimulationError",
+    "TorchModel",
     "analyze",
     "explain",
+    "export",
     "load",
+    "md",
     "rank",
 ]
 # Imported on first use, so that the command line answers before torch has loaded.
-_HOMES = {
-    "analyze": "analysis.pipeline",
-    "Analysis": "analysis.results",
-    "explain": "analysis.explanation",
-    "Explanation": "analysis.explanation",
-    "rank": "analysis.ranking",
-    "Model": "models.model",
-    "load": "models.storage",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'nnpot' has no attribute {name!r}")
-    return getattr(import_module(f"nnpot.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    analyze="analysis.pipeline",
+    Analysis="analysis.results",
+    explain="analysis.explanation",
+    Explanation="analysis.explanation",
+    rank="analysis.ranking",
+    Model="models.model",
+    load="models.storage",
+    TorchModel="external.modules",
+    md="simulation.job",
+    Run="simulation.job",
+    export="simulation.export",
+)

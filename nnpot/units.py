@@ -13,3 +13,14 @@ BOLTZMANN: float = _ase.kB
 """eV / K."""
 FEMTOSECOND: float = _ase.fs
 """In the time unit that eV, Å and atomic mass units imply."""
+ENERGY_UNITS: dict[str, float] = {
+    "eV": 1.0,
+    "kcal/mol": 1 / KCAL_PER_MOL_PER_EV,
+    "kJ/mol": 1 / KJ_PER_MOL_PER_EV,
+    "hartree": _ase.Hartree,
+}
+LENGTH_UNITS: dict[str, float] = {"angstrom": 1.0, "nm": ANGSTROM_PER_NM, "bohr": BOHR}
+BAR: float = _ase.bar
+"""eV / Å³."""
+GRAM_PER_ML: float = _ase.kg / 1000 / (_ase.m / 100) ** 3
+"""Atomic mass units / Å³."""

@@ -11,11 +11,11 @@ from ase.data import atomic_numbers
 from rdkit import Chem
 
 from nnpot.cli.display import progress_bar
+from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.training.distill import Budget, distill
 from nnpot.training.library import Library, formulas
 from nnpot.training.molecules import skeleton
-from nnpot.training.teacher import find_teacher
 
 ELEMENTS = frozenset(atomic_numbers[symbol] for symbol in "H C N O F P S Cl Br I".split())
 
@@ -60,7 +60,7 @@ def main() -> None:
     args = parser.parse_args()
 
     torch.set_num_threads(1)
-    source, teacher = library(args.data, args.refs), find_teacher(args.teacher)
+    source, teacher = library(args.data, args.refs), find_external(args.teacher)
     budget = Budget(labels=args.labels, minutes=args.minutes)
     with progress_bar() as progress:
         distill(source, teacher, args.out, budget=budget, progress=progress)

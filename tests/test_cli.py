@@ -9,26 +9,11 @@ import pandas as pd
 import pytest
 from ase.io.cube import read_cube
 
-from nnpot.cli.main import main
 from nnpot.models.storage import BUNDLED
 from nnpot.report.folder import CUBES, RESULTS
 from samples import ASPIRIN, assert_close, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")
-
-
-@pytest.fixture
-def nnpot(monkeypatch, capsys, tmp_path):
-    """Run a command in an empty folder, and return its status and what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["nnpot", *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
-
-    return call
 
 
 def test_the_main_job(tmp_path):

@@ -14,6 +14,8 @@ from filelock import FileLock
 import nnpot
 from nnpot.analysis.library import read_molecules, read_smiles
 from nnpot.cli.main import main
+from nnpot.external.calculators import CalculatorModel
+from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training import dataset, stages, uncertainty
@@ -23,7 +25,6 @@ from nnpot.training.distill import Budget, distill
 from nnpot.training.exploration import least_certain
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
-from nnpot.training.teacher import CalculatorTeacher, find_teacher
 from nnpot_ase import NNPotCalculator
 from samples import assert_close, molecule
 
@@ -56,7 +57,7 @@ def counted_steps(monkeypatch):
 
 
 def test_fine_tuning_moves_the_bundled_model_to_the_new_teacher(trained, tmp_path):
-    teacher, ion = find_teacher("xtb"), molecule("[NH4+]")
+    teacher, ion = find_external("xtb"), molecule("[NH4+]")
     tuned = distill([ion], teacher, tmp_path, start=trained, budget=TINY)
     fresh = Batch.from_atoms([molecule("[NH4+]", 0.04, seed) for seed in range(1, 20)])
     truth = teacher.bind(fresh)(fresh.positions)
@@ -76,7 +77,7 @@ def test_fine_tuning_moves_the_bundled_model_to_the_new_teacher(trained, tmp_pat
 
 def test_a_killed_run_resumes_without_labelling_again(tmp_path):
     calculator = moody()
-    arguments = ([molecule("F")], CalculatorTeacher(calculator, "Morse"), tmp_path)
+    arguments = ([molecule("F")], CalculatorModel(calculator, "Morse"), tmp_path)
 
     stages = []
 
@@ -104,7 +105,7 @@ def test_a_killed_run_resumes_without_labelling_again(tmp_path):
 
 
 def test_a_run_goes_on_from_its_own_copy_when_the_bundled_model_has_changed(trained, tmp_path):
-    arguments = ([molecule("[HH]")], CalculatorTeacher(moody(), "Morse"), tmp_path)
+    arguments = ([molecule("[HH]")], CalculatorModel(moody(), "Morse"), tmp_path)
 
     def kill(stage, done, total):
         if stage == "Training":
@@ -148,7 +149,7 @@ def test_exploration_puts_strange_frames_first(engine):
 def test_other_files_in_the_folder_are_safe(tmp_path):
     (tmp_path / "model.safetensors").write_text("mine")
     with pytest.raises(nnpot.InputError, match="not empty"):
-        distill([molecule("F")], CalculatorTeacher(moody(), "Morse"), tmp_path, budget=TINY)
+        distill([molecule("F")], CalculatorModel(moody(), "Morse"), tmp_path, budget=TINY)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
@@ -167,7 +168,7 @@ def test_the_command_with_a_teacher_of_ones_own(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("name", ["b3lyp", "os:getcwd", "absent.jpt", "os:nothing"])
 def test_bad_teachers(name):
     with pytest.raises(nnpot.InputError, match="is not"):
-        find_teacher(name)
+        find_external(name)
 
 
 def test_lists_of_smiles(tmp_path):

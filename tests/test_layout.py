@@ -6,13 +6,14 @@ from pathlib import Path
 import nnpot
 
 LEVELS = [
-    {"errors", "files", "progress", "units"},
+    {"errors", "files", "lazy", "progress", "units"},
     {"chemistry"},
     {"models"},
     {"runtime"},
+    {"external"},
     {"dynamics"},
     {"analysis", "training"},
-    {"report"},
+    {"report", "simulation"},
     {"cli"},
 ]
 RANK = {name: rank for rank, names in enumerate(LEVELS) for name in names}

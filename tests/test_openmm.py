@@ -1,72 +1,26 @@
 """Both bridges against ASE, in one suite (pitfall 20)."""
 
 import io
-import os
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import openmm
 import pytest
 import torch
 from ase import Atoms
-from openmm import app, unit
 
+from mm import HAS_TORCHFORCE, KJ_PER_MOL, assert_like_ase, context_of, in_ev, topology_of
 from nnpot import InputError
-from nnpot.chemistry.graph import Graph
+from nnpot.external.export import scripted_region
 from nnpot.runtime import programs
 from nnpot.runtime.batch import Response
-from nnpot.runtime.engine import Binding
+from nnpot.runtime.engine import Binding, Engine
 from nnpot_ase import NNPotCalculator
-from nnpot_openmm import create_force, create_mixed_system, create_system
-from nnpot_openmm.region import find_region
-from nnpot_openmm.scripted import scripted_region
+from nnpot_openmm import create_force, create_system
+from nnpot_openmm.callback import Callback
+from nnpot_openmm.topologies import region_of
 from samples import ASPIRIN, assert_close, exact, molecule, water_cell
-
-# Written out, so that a wrong constant in nnpot.units cannot cancel.
-KJ_PER_MOL = 96.485332
-HAS_TORCHFORCE = bool(find_spec("openmmtorch") or os.environ.get("NNPOT_REQUIRE_TORCHFORCE"))
-TORCHFORCE = [pytest.mark.torchforce, pytest.mark.skipif(not HAS_TORCHFORCE, reason="no plugin")]
-
-
-@pytest.fixture(params=["python", pytest.param("torch", marks=TORCHFORCE)])
-def bridge(request):
-    return request.param
-
-
-def topology_of(atoms):
-    topology, graph = app.Topology(), Graph.from_atoms(atoms)
-    residue = topology.addResidue("MOL", topology.addChain())
-    added = [topology.addAtom(a.symbol, app.Element.getBySymbol(a.symbol), residue) for a in atoms]
-    for first, second in graph.bonds:
-        topology.addBond(added[first], added[second])
-    if atoms.pbc.any():
-        topology.setPeriodicBoxVectors([openmm.Vec3(*row) for row in atoms.cell.array / 10])
-    return topology
-
-
-def context_of(system, platform="Reference", integrator=None):
-    integrator = integrator or openmm.VerletIntegrator(0.0005)
-    return openmm.Context(system, integrator, openmm.Platform.getPlatformByName(platform))
-
-
-def in_ev(context, positions=None):
-    """The energy and forces in ASE's units, at positions in Å."""
-    if positions is not None:
-        context.setPositions(positions / 10)
-    state = context.getState(energy=True, forces=True)
-    forces = state.getForces(asNumpy=True).value_in_unit(unit.kilojoule_per_mole / unit.angstrom)
-    energy = state.getPotentialEnergy().value_in_unit(unit.kilojoule_per_mole)
-    return energy / KJ_PER_MOL, forces / KJ_PER_MOL
-
-
-def assert_like_ase(context, atoms, model, tolerance):
-    energy, forces = in_ev(context, atoms.positions)
-    atoms = exact(atoms, model)
-    interaction = atoms.get_potential_energy() - model.reference_energies(atoms.numbers).sum()
-    assert_close(energy, interaction, tolerance)
-    assert_close(forces, atoms.get_forces(), tolerance)
 
 
 @pytest.mark.parametrize("smiles", [ASPIRIN, "C[NH3+]", "CC(=O)[O-]"])
@@ -170,10 +124,8 @@ def test_overlapping_atoms_stop_the_run(bridge):
 def test_the_scripted_module_by_itself(trained, periodic):
     """It runs here on the newest torch, which the conda-forge plugin is not built for."""
     atoms = water_cell() if periodic else molecule("C[NH3+]")
-    region = find_region(topology_of(atoms), np.arange(len(atoms)), trained, None)
-    module = torch.jit.load(
-        io.BytesIO(scripted_region(trained, region, "float32").save_to_buffer())
-    )
+    region = region_of(topology_of(atoms), np.arange(len(atoms)), trained, None)
+    module = torch.jit.load(io.BytesIO(scripted_region(Engine(trained), region).save_to_buffer()))
     module = torch.jit.freeze(module.eval())
     box = [torch.tensor(atoms.cell.array / 10)] if periodic else []
     for scale in (1.0, 1.01, 1.2):
@@ -187,7 +139,11 @@ def test_the_scripted_module_by_itself(trained, periodic):
     ("smiles", "options", "message"),
     [
         ("C[Si](C)(C)C", {}, "Atom 1 is Si.*H C N O"),
-        ("CO", {"atoms": [0, 2, 3, 4]}, r"cut the bond between 0 \(MOL C\) and 1"),
+        ("CO", {"atoms": [0, 1, 2, 3, 4]}, r"between 1 \(MOL O\) and 5 .* terminal"),
+        ("C=C", {"atoms": [0, 2, 3]}, "multiple bond"),
+        ("C1CC1", {"atoms": [0, 1, 3, 4, 5, 6]}, "same atom"),
+        ("c1cc[nH]c1", {"atoms": [0, 1, 2, 4, 5, 6, 7, 9]}, "conjugated ring|same atom"),
+        ("c1c[nH][nH]c1=O", {"atoms": [2, 3, 8, 9]}, "conjugated ring"),
         ("O", {"atoms": [0, 1, 1, 2]}, "twice"),
         ("O", {"atoms": [0, 1, 3]}, "no atom 3"),
         ("O", {"atoms": [0.5]}, "indices"),
@@ -231,45 +187,29 @@ def test_auto_takes_torchforce_where_it_is_installed():
     assert name == ("TorchForce" if HAS_TORCHFORCE else "PythonForce")
 
 
-@pytest.fixture(scope="module")
-def classical_water():
-    field, modeller = app.ForceField("tip3p.xml"), app.Modeller(app.Topology(), [])
-    modeller.addSolvent(field, boxSize=(1.3, 1.3, 1.3))
-    system = field.createSystem(modeller.topology, app.PME, nonbondedCutoff=0.6)
-    return modeller.topology, system, np.array(modeller.positions.value_in_unit(unit.angstrom))
+def test_the_minimiser_survives_its_own_wild_steps(bridge):
+    """On these starts its first trial step puts a hydrogen onto its carbon."""
+    for smiles, seed in ((ASPIRIN, 0), (ASPIRIN, 3), ("c1ccccc1C", 1)):
+        topology, atoms = topology_of(molecule(smiles)), molecule(smiles, 0.08, seed)
+        context = context_of(create_system(topology, bridge=bridge))
+        before = in_ev(context, atoms.positions)[0]
+        openmm.LocalEnergyMinimizer.minimize(context, 10, 15)
+        assert in_ev(context)[0] < before - 1
 
 
-def test_a_mixed_system_swaps_only_the_inner_energy(bridge, classical_water):
-    topology, rigid, positions = classical_water
-    flexible = app.ForceField("tip3p.xml").createSystem(
-        topology, app.PME, nonbondedCutoff=0.6, rigidWater=False
+def test_a_later_overlap_has_a_high_energy(bridge):
+    water = molecule("O")
+    context = context_of(create_system(topology_of(water), bridge=bridge))
+    before = in_ev(context, water.positions)[0]
+    assert in_ev(context, water.positions[[0, 0, 2]] + [[0], [0.05], [0]])[0] > before + 100
+
+
+def test_a_callback_with_the_five_arguments_that_saved_systems_hold(trained):
+    water, system = molecule("O"), openmm.System()
+    for _ in range(4):
+        system.addParticle(1.0)
+    system.addForce(
+        openmm.PythonForce(Callback(Engine(), np.arange(1, 4), water.numbers, 0, False))
     )
-    assert create_mixed_system(topology, rigid, [5, 3, 4], bridge=bridge).getNumConstraints() == (
-        rigid.getNumConstraints() - 3
-    )
-    mixed = create_mixed_system(topology, flexible, [5, 3, 4], bridge=bridge)
-    positions = positions + np.random.default_rng(0).normal(0, 0.03, positions.shape)
-    change = in_ev(context_of(mixed), positions)[1] - in_ev(context_of(flexible), positions)[1]
-
-    alone = app.Modeller(topology, positions * unit.angstrom)
-    alone.delete([residue for residue in topology.residues() if residue.index != 1])
-    inner = app.ForceField("tip3p.xml").createSystem(alone.topology, rigidWater=False)
-    expected = np.zeros_like(change)
-    expected[3:6] = exact(Atoms("OHH", positions[3:6])).get_forces()
-    expected[3:6] -= in_ev(context_of(inner), positions[3:6])[1]
-    assert_close(change, expected, 1e-4)
-
-
-def test_a_charge_that_the_force_field_contradicts(classical_water):
-    with pytest.raises(InputError, match=r"classical charges is \+0"):
-        create_mixed_system(*classical_water[:2], [0, 1, 2], charge=2)
-
-
-def test_choosing_no_atom_or_every_atom(classical_water):
-    topology, system, positions = classical_water
-    pure = create_system(topology, bridge="python")
-    for atoms, expected in (([], system), (range(len(positions)), pure)):
-        mixed = create_mixed_system(topology, system, atoms, bridge="python")
-        actual, wanted = (in_ev(context_of(s), positions) for s in (mixed, expected))
-        assert_close(actual[0], wanted[0], 1e-6)
-        assert_close(actual[1], wanted[1], 1e-6)
+    forces = in_ev(context_of(system), np.r_[[[5, 5, 5]], water.positions])[1]
+    assert_close(forces[1:], exact(water).get_forces(), 1e-4)

@@ -15,14 +15,14 @@ from nnpot.chemistry.smiles import parse_smiles
 from nnpot.chemistry.template import apply_template, matching_atoms, plain_smiles, to_molecule
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
-from nnpot.runtime.engine import Engine
+from nnpot.external.lookup import AnyEngine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 ROUGH_FMAX, ROUGH_STEPS = 0.03, 80
 """eV/Å and steps. They order conformers to about 0.1 kcal/mol; only the best is taken further."""
 
 
-def relaxed(engine: Engine, subject: Subject) -> Subject:
+def relaxed(engine: AnyEngine, subject: Subject) -> Subject:
     """The subject with one frame: the minimum nearest to its first."""
     result = relax(engine, subject.batch(subject.first_frame()[None]))
     graph, notes = Graph.from_atoms(result.batch.to_atoms()[0]), list(subject.notes)
@@ -41,7 +41,7 @@ def relaxed(engine: Engine, subject: Subject) -> Subject:
 
 
 def searched(
-    engine: Engine, subject: Subject, *, with_tautomers: bool, holding: Chem.Mol | None = None
+    engine: AnyEngine, subject: Subject, *, with_tautomers: bool, holding: Chem.Mol | None = None
 ) -> Subject:
     """The subject with one frame: the lowest minimum of its conformers, or those of its tautomers.
 

@@ -16,6 +16,7 @@ from nnpot.analysis.subject import Subject
 from nnpot.analysis.targets import Target, energy_target, ring_target
 from nnpot.dynamics.ghost import ghost_energies
 from nnpot.dynamics.point_charge import CLEARANCE, field_binding
+from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
@@ -39,7 +40,7 @@ class Map(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Details:
-    """What is needed for them. Subjects over the probes' size limit get neither.
+    """What is needed for them. Other models, and subjects over the probes' limit, get neither.
 
     Attributes
     ----------
@@ -51,7 +52,7 @@ class Details:
         The atoms of each residue that the selection holds.
     """
 
-    engine: Engine
+    engine: AnyEngine
     subject: Subject
     frames: np.ndarray
     rings: Sequence[Sequence[int]]
@@ -63,7 +64,7 @@ class Details:
     def explained(self) -> pd.DataFrame:
         """See `Analysis.explained`."""
         subject, graph = self.subject, self.subject.graph
-        if len(subject.indices) > MAX_ATOMS:
+        if len(subject.indices) > MAX_ATOMS or not isinstance(self.engine, Engine):
             return pd.DataFrame(columns=["kind", "atoms", "elements"])
         own, in_ring = np.arange(subject.n_own), np.concatenate([[-1], *graph.rings])
         rows = [("atom", atom) for atom in own[:, None]]
@@ -78,7 +79,7 @@ class Details:
         table = pd.DataFrame(
             [{"kind": kind, **subject.label(atoms)} for kind, atoms in rows + kinds]
         )
-        for name, unit, targets in self._targets():
+        for name, unit, targets in self._targets(self.engine):
             atoms, matrix = np.zeros(len(graph.numbers)), np.zeros((len(graph.numbers),) * 2)
             for target in targets:
                 atoms += target.by_atom(self.rule)[1].sum(axis=1)
@@ -115,11 +116,11 @@ class Details:
             **{name: self._binding(name, points[outside]) for name in self._mapped()}
         )
 
-    def _targets(self) -> Iterator[tuple[str, float, list[Target]]]:
+    def _targets(self, engine: Engine) -> Iterator[tuple[str, float, list[Target]]]:
         structures = [self.subject.atoms(frame) for frame in self.frames[1:]]
-        yield "energy", 1.0, [energy_target(self.engine, atoms) for atoms in structures]
+        yield "energy", 1.0, [energy_target(engine, atoms) for atoms in structures]
         for ring in self.rings:
-            targets = [ring_target(self.engine, atoms, ring) for atoms in structures]
+            targets = [ring_target(engine, atoms, ring) for atoms in structures]
             yield f"ring {self.subject.label(ring)['atoms']}", 1.0, targets
         yield from ((name, KCAL_PER_MOL_PER_EV, [target]) for name, target in self.sites.items())
 
@@ -129,7 +130,7 @@ class Details:
 
     def _binding(self, name: str, points: np.ndarray) -> np.ndarray:
         batch = self.subject.batch(frame := self.frames[:1])
-        if number := ghost_number(name):
+        if (number := ghost_number(name)) and isinstance(self.engine, Engine):
             binding = -ghost_energies(self.engine, batch, number, points)
         else:
             charges, blocks = (

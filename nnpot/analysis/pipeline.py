@@ -20,12 +20,14 @@ from nnpot.analysis.results import RESIDUE_COLUMNS, RING_COLUMNS, SITE_COLUMNS, 
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scan, Scanner
 from nnpot.analysis.sites import Prober, probe_names
-from nnpot.analysis.source import Reading, Source, Top, open_source
+from nnpot.analysis.source import Reading, Source, Top, is_smiles, open_source
 from nnpot.analysis.statistics import evenly, joined_ranking
 from nnpot.analysis.subject import Subject
 from nnpot.dynamics.point_charge import charge_sites
+from nnpot.dynamics.probes import PROBES
+from nnpot.errors import InputError
+from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.models.propagation import DEFAULT_RULE
-from nnpot.models.storage import ModelLike
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
 
@@ -42,7 +44,7 @@ def analyze(
     elements: Mapping[str, str] | None = None,
     stride: int = 1,
     rule: str = DEFAULT_RULE,
-    model: ModelLike = None,
+    model: AnyModel = None,
     device: str | torch.device = "auto",
     progress: Progress = silent,
 ) -> Analysis:
@@ -74,7 +76,8 @@ def analyze(
     rule
         Of relevance: ``"0"``, ``"epsilon"``, ``"gamma"`` or ``"z+"``. See `nnpot.explain`.
     model
-        The default is that of the nnpot calculator on the atoms, or else the bundled one.
+        The default is that of the nnpot calculator on the atoms, or else the bundled one. An ASE
+        calculator or a torch module gives only the probes that are differences of energies.
     """
     names = probe_names(probes)
     rule = check_rule(rule, baselines=False)
@@ -86,20 +89,18 @@ def analyze(
         elements=elements or {},
         stride=stride,
     )
-    engine = Engine(model or attached_model(source), device=device)
-    subject = open_source(source, engine.model, reading)
-    if subject.built and select is not None:
+    engine = open_engine(attached_model(source) if model is None else model, device=device)
+    if select is not None and isinstance(source, str) and is_smiles(source):
         whole = relaxed(engine, open_source(source, engine.model))
-        subject = replace(
-            open_source(whole.atoms(whole.first_frame()), engine.model, reading), name=whole.name
-        )
-    elif subject.built:
+        subject = open_source(whole.atoms(whole.first_frame()), engine.model, reading)
+        subject = replace(subject, name=whole.name)
+    elif (subject := open_source(source, engine.model, reading)).built:
         subject = relaxed(engine, subject)
     return analyze_subject(engine, subject, names, progress, rule=rule, around=around)
 
 
 def analyze_subject(
-    engine: Engine,
+    engine: AnyEngine,
     subject: Subject,
     probes: Sequence[str],
     progress: Progress = silent,
@@ -109,7 +110,17 @@ def analyze_subject(
 ) -> Analysis:
     """`analyze`, for an input that is open."""
     scorer, own = RingScorer(engine, subject), slice(subject.n_own)
-    pocket = None if around is None else Pocket(engine, subject, around)
+    pocket, notes = None, list(subject.notes)
+    if not isinstance(engine, Engine):
+        if around is not None:
+            raise InputError(f"around needs an nnpot model. Leave it out with {engine.name}.")
+        notes.append(
+            f"{engine.name} gave the energies. Relevance, uncertainties and the charge and atom "
+            "probes need nnpot's own layers, so they are left out."
+        )
+        probes = [name for name in probes if name in PROBES and PROBES[name].numbers]
+    elif around is not None:
+        pocket = Pocket(engine, subject, around)
     points = charge_sites(subject.graph, subject.n_own) if "charge" in probes else []
     scanner = Scanner(engine, subject, scorer, points, rule, pocket)
     scanned = scanner.scan(lambda done: progress("Scanning frames", done, None))
@@ -150,8 +161,8 @@ def analyze_subject(
         structure=subject.atoms(first),
         graph=subject.graph,
         lewis=subject.stated,
-        level_of_theory=engine.model.level_of_theory,
-        notes=[*subject.notes, *_notes(subject, scanned, scorer, pocket), *prober.notes],
+        level_of_theory=engine.model.level_of_theory if isinstance(engine, Engine) else engine.name,
+        notes=[*notes, *_notes(subject, scanned, scorer, pocket), *prober.notes],
         details=Details(
             engine=engine,
             subject=subject.without_frames(),
@@ -181,5 +192,5 @@ def _notes(
             f"worst at atom {scanned.least_certain[worst]} in frame {scanned.frame[worst]}. "
             "Their errors may be larger than stated."
         )
-    if scorer.borrowed:
-        yield "This model has no ring read-out, so the bundled model scored the rings."
+    if scorer.note:
+        yield scorer.note

@@ -12,7 +12,7 @@ from nnpot.analysis.statistics import evenly
 from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.dynamics.adducts import Adduct, Host, all_poses, bind, relax_hosts, rigid_binding, screen
 from nnpot.dynamics.probes import CARBON, PROBES
-from nnpot.runtime.engine import Engine
+from nnpot.external.lookup import AnyEngine
 
 PROBE = PROBES["proton"]
 MOST_FRAMES, FEWEST_FRAMES = 8, 3
@@ -45,7 +45,7 @@ class Protonator:
     """
 
     def __init__(
-        self, engine: Engine, subject: Subject, frames: Sequence[Snapshot], n_sites: int
+        self, engine: AnyEngine, subject: Subject, frames: Sequence[Snapshot], n_sites: int
     ) -> None:
         self._engine, self._subject, self._frames = engine, subject, frames
         affordable = ATOMS_RELAXED // len(subject.indices)

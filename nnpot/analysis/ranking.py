@@ -18,9 +18,8 @@ from nnpot.analysis.statistics import ranked
 from nnpot.analysis.subject import Subject
 from nnpot.chemistry.template import matching_atoms, to_molecule
 from nnpot.errors import InputError, NNPotError
-from nnpot.models.storage import ModelLike
+from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.progress import Progress, silent
-from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 COLUMNS = "among rank name smiles charge atoms score error ties flag entry note".split()
@@ -32,7 +31,7 @@ def rank(
     *,
     group: str | None = None,
     tautomers: bool = False,
-    model: ModelLike = None,
+    model: AnyModel = None,
     device: str | torch.device = "auto",
     progress: Progress = silent,
 ) -> pd.DataFrame:
@@ -62,7 +61,7 @@ def rank(
     listed = [molecules] if isinstance(molecules, str | os.PathLike) else list(molecules)
     if not all(isinstance(source, str | os.PathLike) for source in listed):
         raise InputError("Only SMILES and files can be ranked. Write other structures to a file.")
-    entries, engine = read_entries([*map(str, listed)]), Engine(model, device=device)
+    entries, engine = read_entries([*map(str, listed)]), open_engine(model, device=device)
     rows: list[dict[str, object]] = []
     for number, entry in enumerate(entries):
         progress("Ranking", number, len(entries))
@@ -86,7 +85,7 @@ def rank(
 
 
 def _score(
-    engine: Engine,
+    engine: AnyEngine,
     subject: Subject,
     by: str,
     probes: list[str],

@@ -15,6 +15,7 @@ from nnpot.dynamics.adducts import all_poses, rigid_binding
 from nnpot.dynamics.basicity import basicity, basicity_terms
 from nnpot.dynamics.ghost import ghost_energies
 from nnpot.dynamics.probes import Probe
+from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.engine import Engine
 
 
@@ -29,7 +30,7 @@ class RigidScan:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: AnyEngine,
         subject: Subject,
         frames: np.ndarray,
         exposure: Exposure,
@@ -41,7 +42,7 @@ class RigidScan:
         self._probe, self._sites = probe, sites
         atoms = [atom for site in sites for atom in site]
         self._owners, self._poses = all_poses(probe, subject.graph, frames, atoms)
-        if ghost is None:
+        if ghost is None or not isinstance(engine, Engine):
             self._binding = rigid_binding(engine, probe, subject.batch(frames), self._poses)
         else:
             rows = zip(frames[:, None], self._poses[:, :, 0], strict=True)
@@ -63,19 +64,20 @@ class RigidScan:
     def basicity(self, weights: Mapping[str, float]) -> np.ndarray:
         """The same for the estimate of `nnpot.dynamics.basicity`."""
         graph, hosts, scores = self._subject.graph, self._subject.batch(self._frames), {}
+        charges = self._engine(hosts).charges.reshape(len(hosts), -1)
         for atom, binding in self._best.items():
             poses = self._poses[np.arange(len(hosts)), self._at((atom,)).argmax(axis=1)]
             scores[atom] = basicity(
-                basicity_terms(self._engine, graph, hosts, atom, binding, poses), weights
+                basicity_terms(self._engine, graph, hosts, charges, atom, binding, poses), weights
             )
         return self._merged(scores)
 
-    def target(self, site: Site) -> Target:
+    def target(self, engine: Engine, site: Site) -> Target:
         """The site's strongest binding in any frame, to be explained."""
         frame, pose = np.unravel_index(self._at(site).argmax(), self._binding.shape)
         host = self._subject.atoms(self._frames[frame])
         adduct = self._probe.attach(host, self._poses[frame, pose])
-        return adduct_target(self._engine, self._probe, host, adduct, self._owners[pose])
+        return adduct_target(engine, self._probe, host, adduct, self._owners[pose])
 
     def _at(self, atoms: Site) -> np.ndarray:
         return np.where(np.isin(self._owners, atoms), self._binding, -np.inf)

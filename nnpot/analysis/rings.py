@@ -10,26 +10,50 @@ import torch
 from nnpot.analysis.statistics import Series
 from nnpot.analysis.subject import Subject
 from nnpot.chemistry.aromaticity import antiaromatic, homa
+from nnpot.errors import InputError
+from nnpot.external.lookup import AnyEngine
 from nnpot.models.readout import ring_members
 from nnpot.runtime.batch import Batch
+from nnpot.runtime.checks import check_composition
 from nnpot.runtime.engine import Engine
 
 
 class RingScorer:
-    """The engine's own read-out, or the bundled model's if it has none."""
+    """The engine's own read-out, or the bundled model's if it has none.
 
-    def __init__(self, engine: Engine, subject: Subject) -> None:
-        self.rings = [ring for ring in subject.graph.rings if subject.owns(ring)]
-        self.borrowed = bool(self.rings) and engine.model.ring_readout is None
-        self._engine = Engine(device=engine.device) if self.borrowed else engine
+    Attributes
+    ----------
+    note
+        Says so in the second case.
+    """
+
+    def __init__(self, engine: AnyEngine, subject: Subject) -> None:
+        self.rings, self.note = [ring for ring in subject.graph.rings if subject.owns(ring)], ""
+        self._borrowed = engine.model is None or engine.model.ring_readout is None
+        if isinstance(engine, Engine) and not self._borrowed:
+            self._engine = engine
+        else:
+            self._engine = Engine(device=getattr(engine, "device", "auto"))
+        if self._borrowed and self.rings:
+            self.note = "This model has no ring read-out, so the bundled model scored the rings."
+            try:
+                check_composition(self._engine.model, subject.graph.numbers, subject.charge)
+            except InputError:
+                self.rings = []
+                self.note = (
+                    "The rings were not scored: this model has no read-out, and the bundled one "
+                    "does not cover these elements or this charge."
+                )
         self._subject, self._members = subject, ring_members(self.rings)
+        self._calibration = self._engine.model.calibrations.get("ring")
+        self.shift = 0.0 if self._calibration is None else self._calibration.shift
 
     def __call__(self, batch: Batch, features: np.ndarray, own: np.ndarray) -> np.ndarray:
         """[frames, rings], from the engine's `features`, of which rows `own` are selected."""
         readout = self._engine.model.ring_readout
         if not self.rings or readout is None:
             return np.zeros((len(batch), 0))
-        if self.borrowed:
+        if self._borrowed:
             features = self._engine(batch).features
         with torch.no_grad(), self._engine.threads(0):
             return readout(torch.from_numpy(features[own]).float(), self._members).double().numpy()
@@ -47,7 +71,7 @@ class RingScorer:
         sample: np.ndarray,
     ) -> list[Series]:
         """One for each ring size, from the fields of a `Scan` and a `sample` of its frames."""
-        subject, calibration = self._subject, self._engine.model.calibrations.get("ring")
+        subject, calibration = self._subject, self._calibration
         lewis = subject.lewis if subject.graph.conjugated_rings else None
         flagged = [] if lewis is None else antiaromatic(subject.graph, lewis, sample)
         entries = [

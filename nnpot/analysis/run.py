@@ -16,13 +16,14 @@ from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.results import Analysis
 from nnpot.analysis.subject import Subject
 from nnpot.dynamics.langevin import Langevin, simulate
+from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.programs import CALLS_BEFORE_COMPILING
 
 
 def run(
-    engine: Engine,
+    engine: AnyEngine,
     subject: Subject,
     settings: Langevin,
     probes: Sequence[str],
@@ -35,7 +36,7 @@ def run(
 
     It starts from the lowest conformer, or from a file's own geometry unless `tautomers` are tried.
     """
-    if settings.n_steps >= CALLS_BEFORE_COMPILING:
+    if isinstance(engine, Engine) and settings.n_steps >= CALLS_BEFORE_COMPILING:
         engine.expect_many_calls()
     progress("Relaxing", 0, None)
     if subject.built or tautomers:
@@ -43,7 +44,7 @@ def run(
     else:
         subject = relaxed(engine, subject)
     start = subject.batch((positions := subject.first_frame())[None])
-    references = engine.model.reference_energies(start.numbers).sum()
+    references = engine.references(start.numbers)
 
     def frames() -> Iterator[np.ndarray]:
         for done, frame in enumerate(simulate(engine, start, settings, at_minimum=True), 1):

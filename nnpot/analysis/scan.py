@@ -14,18 +14,15 @@ from nnpot.analysis.relevance import ATOMS_PER_PASS, propagate
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.spool import Spool
 from nnpot.analysis.subject import Frames, Snapshot, Subject
-from nnpot.chemistry.graph import BOND_TOLERANCE
+from nnpot.dynamics.doubt import doubts
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.errors import InputError, SimulationError
+from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs
 
 KEPT_FRAMES = 64
-UNFAMILIAR = 0.5
-"""eV/Å. An atom whose force is less certain than this is outside what the model knows."""
-SHORTEST_BOND = 0.7
-"""Of the covalent radii. No training frame has a shorter one, and the committee cannot tell."""
 FORMED_WITHIN, BROKEN_BEYOND = 0.15, 0.5
 """Å beyond the covalent radii. Between the two, a pair stays what it was in the first frame."""
 
@@ -73,7 +70,7 @@ class Scan:
 class Scanner:
     """What is measured, and with which rule."""
 
-    engine: Engine
+    engine: AnyEngine
     subject: Subject
     scorer: RingScorer
     sites: Sequence[ChargeSite]
@@ -89,7 +86,7 @@ class Scanner:
         for chunk in self.subject.chunks:
             self._check_finite(chunk)
             if len(intact := np.flatnonzero(_same_bonds(self.subject, chunk.positions))):
-                measured = self._measure(chunk, intact)
+                measured = self.measure(chunk, intact)
                 spool.append(measured.pop("relevance"))
                 for name in ("energies", "charges", "homa"):
                     sums[name] = sums.get(name, 0) + measured.pop(name).sum(axis=0, dtype=float)
@@ -124,29 +121,21 @@ class Scanner:
                 "frames before it."
             )
 
-    def _measure(self, chunk: Frames, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def measure(self, chunk: Frames, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """For these frames of the chunk, the per-frame fields of `Scan` and of its `means`."""
         subject, frames = self.subject, chunk.positions[rows]
         found = self._passes(subject.batch(frames), len(subject.indices))
-        references = self.engine.model.reference_energies(subject.graph.numbers).sum()
+        references = self.engine.references(subject.graph.numbers)
         binding = [charge_binding(subject.graph, s, frames, found["charges"]) for s in self.sites]
         energy = {"energy": found["energy"] + references, "energy_std": found["energy_std"]}
         if self.pocket is not None:
             structures = [self.pocket.structure(subject.snapshot(chunk, row)) for row in rows]
             found = self._passes(Batch.from_atoms(structures), subject.n_own)
-        graph, unfamiliar = subject.graph, found["force_std"] > UNFAMILIAR
-        lengths, usual = (
-            graph.lengths(frames),
-            covalent_radii[graph.numbers][graph.bonds].sum(axis=1),
-        )
-        frame, bond = np.nonzero(
-            (lengths < SHORTEST_BOND * usual) | (lengths > usual + BOND_TOLERANCE)
-        )
-        unfamiliar[frame], found["least_certain"][frame] = (
-            True,
-            subject.indices[graph.bonds[bond, 0]],
-        )
+        unfamiliar, worst = doubts(subject.graph, subject.graph.lengths(frames), found["force_std"])
         return {
             **found,
+            "force_std": found["force_std"].max(axis=1),
+            "least_certain": subject.indices[worst],
             "unfamiliar": unfamiliar,
             **energy,
             "frame": chunk.numbers[rows],
@@ -161,19 +150,32 @@ class Scanner:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _pass(self, batch: Batch, n_charges: int) -> dict[str, np.ndarray]:
-        model, result = self.engine.model, propagate(self.engine, batch, self.rule)
         own = batch.starts[:, None] + np.arange(self.subject.n_own)
-        force_std = model.uncertainty("force", result.last[own])
+        if not isinstance(self.engine, Engine):
+            return self._without_layers(batch, own)
+        model, result = self.engine.model, propagate(self.engine, batch, self.rule)
         relevance = result.parts.sum(axis=1, dtype=float)
         return {
             "energy": batch.total(result.energies.astype(float)),
             "energy_std": model.uncertainty("energy", batch.total(result.last)),
-            "force_std": force_std.max(axis=1),
-            "least_certain": self.subject.indices[force_std.argmax(axis=1)],
+            "force_std": model.uncertainty("force", result.last[own]),
             "relevance": np.c_[relevance[own], batch.total(relevance) - relevance[own].sum(axis=1)],
             "energies": result.energies[own],
             "charges": result.charges[batch.starts[:, None] + np.arange(n_charges)].astype(float),
             "rings": self.scorer(batch, result.features, own),
+        }
+
+    def _without_layers(self, batch: Batch, own: np.ndarray) -> dict[str, np.ndarray]:
+        """Another model gives an energy, and at most charges."""
+        response, unknown = self.engine(batch), np.full(own.shape, np.nan)
+        return {
+            "energy": response.energy,
+            "energy_std": unknown[:, 0],
+            "force_std": unknown,
+            "relevance": np.c_[unknown, unknown[:, 0]],
+            "energies": unknown,
+            "charges": response.charges.reshape(len(batch), -1),
+            "rings": self.scorer(batch, unknown, own),
         }
 
 

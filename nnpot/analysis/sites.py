@@ -20,6 +20,7 @@ from nnpot.dynamics.adducts import site_classes
 from nnpot.dynamics.point_charge import charge_sites
 from nnpot.dynamics.probes import PROBES, Probe, atom_probe
 from nnpot.errors import InputError
+from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
@@ -68,9 +69,12 @@ class Prober:
         By the name of its column, the binding energy of each probe's best site in one frame.
     """
 
-    def __init__(self, engine: Engine, subject: Subject, scanned: Scan, progress: Progress) -> None:
+    def __init__(
+        self, engine: AnyEngine, subject: Subject, scanned: Scan, progress: Progress
+    ) -> None:
         self._engine, self._subject, self._scanned = engine, subject, scanned
         self._progress = progress
+        self._calibrations = {} if engine.model is None else engine.model.calibrations
         self.frames: list[Snapshot] = evenly(scanned.kept, SCREENED_FRAMES)
         self._positions = np.array([frame.positions for frame in self.frames])
         self.notes: list[str] = []
@@ -103,6 +107,10 @@ class Prober:
         model, n_atoms = self._engine.model, len(self._subject.indices)
         if not sites:
             return f"there is no {LACKING[probe.name]}"
+        if n_atoms > MAX_ATOMS:
+            return f"{n_atoms:,} atoms are over its limit of {MAX_ATOMS}; select one molecule"
+        if model is None:
+            return None
         if self._subject.charge + probe.charge > model.charge_range[1]:
             return f"the adduct's charge would pass the model's limit of {model.charge_range[1]:+d}"
         alone = [0] if probe.numbers and not probe.charge else []
@@ -110,8 +118,6 @@ class Prober:
             model.charge_range[0] <= charge <= model.charge_range[1] for charge in alone
         ):
             return "the model was not trained on what the probe is made of"
-        if n_atoms > MAX_ATOMS:
-            return f"{n_atoms:,} atoms are over its limit of {MAX_ATOMS}; select one molecule"
         return None
 
     def _charge(self) -> Series:
@@ -124,13 +130,13 @@ class Prober:
         self._progress(f"Probe: {name}", 0, 1)
         scan = RigidScan(engine, subject, self._positions, self._exposure, probe, sites, ghost)
         values = raw = scan.binding()
-        if (calibration := engine.model.calibrations.get(name)) and calibration.weights:
+        if (calibration := self._calibrations.get(name)) and calibration.weights:
             values = scan.basicity(calibration.weights)
             if subject.charge:
                 self._say(f"The {name} probe is calibrated without ions: trust only its order.")
-        if ghost is None:
+        if ghost is None and isinstance(engine, Engine):
             site = sites[np.nanmean(values, axis=0).argmax()]
-            self.best[f"{name} {subject.label(site)['atoms']}"] = scan.target(site)
+            self.best[f"{name} {subject.label(site)['atoms']}"] = scan.target(engine, site)
         numbers = np.array([frame.number for frame in self.frames])
         return self._series(name, [self._entry(site) for site in sites], values, numbers, raw)
 
@@ -151,9 +157,10 @@ class Prober:
             for site, column in zip(found.sites, zip(*found.adducts, strict=True), strict=True)
         ]
         values = np.array([[adduct.binding for adduct in row] for row in found.adducts])
-        adduct = found.adducts[0][top := values.mean(axis=0).argmax()]
-        target = adduct_target(self._engine, probe, found.hosts[0].atoms, adduct.atoms, adduct.site)
-        self.best[f"{name} {entries[top]['atoms']}"] = target
+        if isinstance(self._engine, Engine):
+            host, adduct = found.hosts[0].atoms, found.adducts[0][top := values.mean(0).argmax()]
+            target = adduct_target(self._engine, probe, host, adduct.atoms, adduct.site)
+            self.best[f"{name} {entries[top]['atoms']}"] = target
         numbers = np.array([frame.number for frame in protonator.relaxed])
         return self._series(name, entries, values, numbers)
 
@@ -174,9 +181,7 @@ class Prober:
         raw: np.ndarray | None = None,
     ) -> Series:
         # The electrophile is a proton, on fewer sites.
-        calibration = self._engine.model.calibrations.get(
-            "proton" if name == "electrophile" else name
-        )
+        calibration = self._calibrations.get("proton" if name == "electrophile" else name)
         if calibration is None:
             self.notes.append(f"This model's {name} probe is not calibrated: trust only its order.")
         means = KCAL_PER_MOL_PER_EV * np.nanmean(values if raw is None else raw, axis=0)

@@ -66,9 +66,9 @@ class Reading:
 def open_source(source: Source, model: Model | None, reading: Reading | None = None) -> Subject:
     """Read the first frame, and check that `model`, if there is one, can describe it."""
     reading = reading or Reading()
-    if isinstance(source, str) and _is_smiles(source):
+    if isinstance(source, str) and is_smiles(source):
         return open_stream(source, _build(source, model), model, reading, built=True)
-    return open_stream(*_open(source, reading.top), model, reading)
+    return open_stream(*open_frames(source, reading.top), model, reading)
 
 
 def open_stream(
@@ -129,7 +129,8 @@ def _with_charge(
     return replace(subject, charge=total)
 
 
-def _is_smiles(text: str) -> bool:
+def is_smiles(text: str) -> bool:
+    """Whether the text is to be read as SMILES. A misspelt file name is not."""
     return not (os.path.isfile(text) or FILE_ENDING.search(text))
 
 
@@ -146,7 +147,7 @@ def _build(smiles: str, model: Model | None) -> formats.Stream:
 
 
 def _read_template(template: str | os.PathLike[str]) -> Chem.Mol:
-    if isinstance(template, str) and _is_smiles(template):
+    if isinstance(template, str) and is_smiles(template):
         return parse_smiles(template)
     if not (os.path.isfile(template) and os.fspath(template).lower().endswith(formats.MOLFILES)):
         raise InputError(f"The template {template} is no SDF or MOL file. Give one, or SMILES.")
@@ -156,7 +157,8 @@ def _read_template(template: str | os.PathLike[str]) -> Chem.Mol:
     return reduce(Chem.CombineMols, records)
 
 
-def _open(source: Source, top: Top) -> tuple[str, formats.Stream]:
+def open_frames(source: Source, top: Top) -> tuple[str, formats.Stream]:
+    """The name and the frames of any source but SMILES."""
     if isinstance(source, str | os.PathLike):
         if not os.path.isfile(source):
             raise InputError(f"There is no file {source}. Check the path.")
@@ -205,7 +207,7 @@ def _choose(system: System, select: str | None, notes: list[str]) -> Piece:
     chosen = np.arange(len(graph.numbers))
     solute = np.flatnonzero(~graph.is_water & (graph.degrees > 0))
     if select is not None:
-        chosen = _select(select, system)
+        chosen = choose_atoms(select, system)
     elif system.pbc.any() and graph.is_water.sum() >= 3 * FEWEST_WATERS and len(solute):
         # Cut out of its box, the water would be a droplet, whose surface has the strongest sites.
         chosen = solute
@@ -224,7 +226,7 @@ def _choose(system: System, select: str | None, notes: list[str]) -> Piece:
     return piece
 
 
-def _select(select: str, system: System) -> np.ndarray:
+def choose_atoms(select: str, system: System) -> np.ndarray:
     """The selected atoms, as indices into the system."""
     try:
         chosen = np.flatnonzero(np.isin(system.indices, system.topology.select(select)))

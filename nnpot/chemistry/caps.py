@@ -6,11 +6,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from ase.data import covalent_radii
 
 from nnpot.chemistry.graph import Graph
 
-CAP_LENGTH = 1.09
-"""Å."""
+HYDROGEN_RADIUS = 0.33
+"""Å. With carbon's covalent radius it gives a bond of 1.09."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +41,16 @@ class Piece:
         """[atoms] Like `indices`, but a cap has the index of its holder."""
         return self.indices[np.r_[: self.n_real, self.holders]]
 
+    @property
+    def cap_lengths(self) -> np.ndarray:
+        """[caps] Å."""
+        return covalent_radii[self.graph.numbers[self.holders]] + HYDROGEN_RADIUS
+
     def capped(self, positions: np.ndarray) -> np.ndarray:
         """`positions` [..., atoms, 3] of the `indices`, with each cap drawn in along its bond."""
         result, holders = positions.copy(), positions[..., self.holders, :]
         bonds = positions[..., self.n_real :, :] - holders
-        scale = CAP_LENGTH / np.linalg.norm(bonds, axis=-1, keepdims=True)
+        scale = self.cap_lengths[:, None] / np.linalg.norm(bonds, axis=-1, keepdims=True)
         result[..., self.n_real :, :] = holders + scale * bonds
         return result
 
@@ -72,8 +78,14 @@ def cut_out(whole: Graph, chosen: np.ndarray) -> Piece:
         for other in whole.neighbours[atom]
         if other not in inside
     ]
-    holders, replaced = np.array(cuts, dtype=int).reshape(-1, 2).T
+    return with_caps(whole, real, len(chosen), *np.array(cuts, dtype=int).reshape(-1, 2).T)
+
+
+def with_caps(
+    whole: Graph, real: np.ndarray, n_chosen: int, holders: np.ndarray, replaced: np.ndarray
+) -> Piece:
+    """The atoms `real`, and a cap on each of `holders` in the place of an atom of the whole."""
     kept = whole.subset(real)
-    bonds = np.r_[np.sort(kept.bonds), np.c_[holders, len(real) + np.arange(len(cuts))]]
-    graph = Graph(np.r_[kept.numbers, np.ones(len(cuts), dtype=int)], bonds)
-    return Piece(graph, np.r_[real, replaced], len(chosen), holders)
+    bonds = np.r_[np.sort(kept.bonds), np.c_[holders, len(real) + np.arange(len(holders))]]
+    graph = Graph(np.r_[kept.numbers, np.ones(len(holders), dtype=int)], bonds)
+    return Piece(graph, np.r_[real, replaced], n_chosen, holders)

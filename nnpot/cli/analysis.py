@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
+from nnpot.cli.options import AnyModel, Charge, Device, Out, Overwrite
 from nnpot.errors import InputError
+from nnpot.files import check_folder, check_inputs, is_among
 
 Probes = Annotated[str, Option(help="Probes to use, separated by commas, or 'none'.")]
 Tautomers = Annotated[bool, Option("--tautomers", help="Use the lowest tautomer, not the given.")]
@@ -24,7 +25,7 @@ def run(
     timestep: Annotated[float, Option(help="Femtoseconds.")] = 1.0,
     seed: Annotated[int, Option(help="For the velocities and the thermostat.")] = 0,
     probes: Probes = DEFAULT_PROBES,
-    model: ModelFile = None,
+    model: AnyModel = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -36,16 +37,16 @@ def run(
     from nnpot.analysis.source import Reading, open_source
     from nnpot.cli.display import progress_bar, show
     from nnpot.dynamics.langevin import Langevin
+    from nnpot.external.lookup import open_engine
     from nnpot.report import folder
-    from nnpot.runtime.engine import Engine
 
     settings = Langevin(
         duration_ps=time, temperature_k=temperature, timestep_fs=timestep, seed=seed
     )
     names, written = _probe_list(probes), (*folder.RESULTS, folder.TRAJECTORY)
-    folder.check_inputs(out, written, molecule)
-    folder.check_folder(out, overwrite=overwrite, names=written)
-    engine = Engine(model, device=device)
+    check_inputs(out, written, molecule)
+    check_folder(out, written, overwrite=overwrite)
+    engine = open_engine(model, device=device)
     subject = open_source(molecule, engine.model, Reading(charge=charge))
     with progress_bar() as progress, folder.writing_trajectory(out) as file:
         analysis = run_job(engine, subject, settings, names, file, progress, tautomers=tautomers)
@@ -65,7 +66,7 @@ def analyze(
     stride: Annotated[int, Option(help="Use every so many frames.")] = 1,
     rule: Annotated[str, Option(help="Of relevance: 0, epsilon, gamma or z+.")] = "0",
     probes: Probes = DEFAULT_PROBES,
-    model: ModelFile = None,
+    model: AnyModel = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -75,17 +76,10 @@ def analyze(
     """
     from nnpot.analysis.pipeline import analyze as analyze_source
     from nnpot.cli.display import progress_bar, show
-    from nnpot.report.folder import (
-        RESULTS,
-        TRAJECTORY,
-        check_folder,
-        check_inputs,
-        is_among,
-        write_folder,
-    )
+    from nnpot.report.folder import RESULTS, TRAJECTORY, write_folder
 
     check_inputs(out, RESULTS, trajectory)
-    check_folder(out, overwrite=overwrite)
+    check_folder(out, RESULTS, overwrite=overwrite)
     with progress_bar() as progress:
         analysis = analyze_source(
             *(trajectory, top, select, charge, _probe_list(probes)),
@@ -110,7 +104,7 @@ def rank(
     by: Annotated[str, Option(help="rings, stability, or a probe such as proton.")] = "rings",
     group: Annotated[str | None, Option(help="SMARTS that the molecules must hold.")] = None,
     tautomers: Tautomers = False,
-    model: ModelFile = None,
+    model: AnyModel = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -120,11 +114,11 @@ def rank(
     """
     from nnpot.analysis.ranking import rank as rank_library
     from nnpot.cli.display import progress_bar, show_tables
-    from nnpot.report.folder import check_folder, check_inputs, write_table
+    from nnpot.report.folder import write_table
     from nnpot.report.tables import library_rankings
 
     check_inputs(out, (RANKING,), *molecules)
-    check_folder(out, overwrite=overwrite, names=(RANKING,))
+    check_folder(out, (RANKING,), overwrite=overwrite)
     with progress_bar() as progress:
         table = rank_library(
             molecules,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -12,31 +13,55 @@ from rich import box
 from rich.console import Console
 from rich.markdown import Markdown
 from rich.progress import Progress as Bars
+from rich.progress import ProgressColumn, Task
 from rich.table import Table
+from rich.text import Text
 
-from nnpot.progress import Progress
+from nnpot.progress import NS_PER_DAY, Progress
 
 if TYPE_CHECKING:
     from nnpot.analysis.results import Analysis
     from nnpot.report.tables import Ranking
+    from nnpot.simulation.job import Run
 
 SHOWN_ROWS = 8
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar for each stage in turn, on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
+def progress_bar(in_femtoseconds: Sequence[str] = ()) -> Iterator[Progress]:
+    """A bar for each stage in turn, on standard error, if that is a terminal.
+
+    The stages `in_femtoseconds` show their speed.
+    """
+    console, columns = Console(stderr=True), (*Bars.get_default_columns(), _Speed())
+    with Bars(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
 
         def update(stage: str, done: int, total: int | None) -> None:
             if not bars.tasks or bars.tasks[0].description != stage:
                 for task in bars.task_ids:
                     bars.remove_task(task)
-                bars.add_task(stage, total=total)
+                bars.add_task(stage, total=total, completed=done, timed=stage in in_femtoseconds)
             bars.update(bars.task_ids[0], completed=done)
 
         yield update
+
+
+class _Speed(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        speed = task.speed if task.fields["timed"] else None
+        return Text(f"{speed * NS_PER_DAY:.3g} ns/day" if speed else "")
+
+
+def show_run(run: Run) -> None:
+    """Print a simulation's notes, a summary of its log, and where it is."""
+    log, lines = run.log, list(run.notes)
+    summary = f"{len(log):,} frames over {log['time_ps'].max():g} ps"
+    summary += f", at a mean of {log['temperature_k'].mean():.0f} K"
+    if log["density_g_per_ml"].notna().any():
+        summary += f" and {log['density_g_per_ml'].mean():.3f} g/mL"
+    speed = "" if math.isnan(run.ns_per_day) else f" The speed was {run.ns_per_day:.3g} ns/day."
+    where = f"The trajectory is {run.trajectory}, and its topology {run.topology}"
+    show_tables([*lines, f"{summary}.{speed}"], [], where)
 
 
 def show_card() -> None:
@@ -50,7 +75,9 @@ def show(analysis: Analysis, folder: Path) -> None:
     """Print the notes and the head of each ranking."""
     from nnpot.report.tables import rankings
 
-    notes = analysis.notes + ["There is no ring of four to eight atoms."] * analysis.rings.empty
+    notes = analysis.notes + ["There is no ring of four to eight atoms."] * (
+        not analysis.graph.rings
+    )
     show_tables(notes, rankings(analysis), f"The report is {folder / 'report.html'}")
 
 

@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from nnpot.cli import analysis, models
+from nnpot.cli import analysis, models, simulation
 from nnpot.errors import InputError, NNPotError
 
 app = typer.Typer(
@@ -17,8 +17,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(analysis.run, analysis.analyze, analysis.rank),
-    *(models.distill, models.refit, models.info),
+    *(analysis.run, simulation.md, analysis.analyze, analysis.rank),
+    *(models.distill, models.refit, simulation.export, models.info),
 ):
     app.command()(command)
 

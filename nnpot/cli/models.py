@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
 from nnpot.errors import InputError
+from nnpot.files import check_folder
 
 
 def distill(
@@ -34,10 +35,10 @@ def distill(
     """
     from nnpot.analysis.library import read_molecules, read_smiles
     from nnpot.cli.display import progress_bar
+    from nnpot.external.lookup import find_external
     from nnpot.models.storage import load
     from nnpot.training import distill as job
     from nnpot.training.library import Library
-    from nnpot.training.teacher import find_teacher
 
     if general and charge is not None:
         raise InputError("With --general each SMILES has its own charge. Leave out --charge.")
@@ -48,7 +49,7 @@ def distill(
         seed=seed,
     )
     base = None if start is None else load(None if start == "bundled" else start)
-    source = find_teacher(teacher)
+    source = find_external(teacher)
     with progress_bar() as progress:
         structures = (
             Library.around(read_smiles(molecules))
@@ -80,11 +81,10 @@ def refit(
     Example: nnpot refit labels --model trained.safetensors --out ready.safetensors
     """
     from nnpot.cli.display import progress_bar
-    from nnpot.report.folder import check_folder
     from nnpot.training.dataset import Dataset
     from nnpot.training.refit import refit as refit_model
 
-    check_folder(out.parent, overwrite=overwrite, names=(out.name,))
+    check_folder(out.parent, (out.name,), overwrite=overwrite)
     with progress_bar() as progress:
         fitted = refit_model(
             model,

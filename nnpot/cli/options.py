@@ -8,5 +8,9 @@ from typer import Option
 Out = Annotated[Path, Option(help="The folder for the results.")]
 Charge = Annotated[int | None, Option(help="Total charge. Default: as stated, or from the bonds.")]
 ModelFile = Annotated[Path | None, Option(help="A model file. Default: the bundled model.")]
+AnyModel = Annotated[
+    str | None,
+    Option(help="A model file; or xtb, aimnet2 or module:function. Default: the bundled model."),
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]

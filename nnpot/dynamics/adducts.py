@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.probes import Probe
 from nnpot.dynamics.relax import Relaxed, relax
+from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import CLOSEST
-from nnpot.runtime.engine import Engine
 
 FMAX = 0.02
 """eV/Å. It settles a binding energy to about 0.1 kcal/mol."""
@@ -55,7 +55,7 @@ class Adduct:
 
 
 def relax_hosts(
-    engine: Engine, structures: Sequence[Atoms], graphs: Sequence[Graph], *, rigid: bool = False
+    engine: AnyEngine, structures: Sequence[Atoms], graphs: Sequence[Graph], *, rigid: bool = False
 ) -> list[Host]:
     """Each structure at the nearest minimum that has the bonds of its graph, or else as it is."""
     if rigid:
@@ -76,7 +76,7 @@ def site_classes(probe: Probe, graph: Graph, n_atoms: int | None = None) -> list
     return [tuple(group) for group in groups.values()]
 
 
-def rigid_binding(engine: Engine, probe: Probe, hosts: Batch, poses: np.ndarray) -> np.ndarray:
+def rigid_binding(engine: AnyEngine, probe: Probe, hosts: Batch, poses: np.ndarray) -> np.ndarray:
     """[frames, poses] eV released by the probe at `poses` [frames, poses, probe atoms, 3].
 
     `hosts` are frames of one molecule, and nothing relaxes. An overlapping pose gives -inf.
@@ -86,7 +86,7 @@ def rigid_binding(engine: Engine, probe: Probe, hosts: Batch, poses: np.ndarray)
         hosts.positions.reshape(-1, n_atoms, 3),
         np.r_[hosts.numbers[:n_atoms], probe.numbers],
     )
-    free = -engine.model.reference_energies(np.array(probe.numbers)).sum()
+    free = -engine.references(np.array(probe.numbers))
     if not probe.charge:
         free = engine(Batch.from_atoms([probe.alone()])).energy[0]
     binding = np.full(poses.shape[:2], -np.inf)
@@ -108,7 +108,7 @@ def all_poses(
 
 
 def screen(
-    engine: Engine, probe: Probe, host: Host, classes: Sequence[tuple[int, ...]]
+    engine: AnyEngine, probe: Probe, host: Host, classes: Sequence[tuple[int, ...]]
 ) -> list[tuple[int, np.ndarray, float]]:
     """For each class: the atom and pose that bind best with nothing relaxed, and that eV."""
     sites = [site for own in classes for site in own]
@@ -120,19 +120,19 @@ def screen(
 
 
 def bind(
-    engine: Engine, probe: Probe, placements: Sequence[tuple[Host, int, np.ndarray]]
+    engine: AnyEngine, probe: Probe, placements: Sequence[tuple[Host, int, np.ndarray]]
 ) -> list[Adduct]:
     """Relax the adduct of each host, site and pose, with no bond allowed to break."""
     batch = Batch.from_atoms([probe.attach(host.atoms, pose) for host, _, pose in placements])
     bonds = [np.r_[host.graph.bonds, [[site, len(host.atoms)]]] for host, site, _ in placements]
     relaxed, flags = _relax_intact(engine, batch, bonds, effort=1)
-    adducts = relaxed.energy + engine.model.reference_energies(np.array(probe.numbers)).sum()
+    adducts = relaxed.energy + engine.references(np.array(probe.numbers))
     rows = zip(placements, adducts.tolist(), flags, relaxed.batch.to_atoms(), strict=True)
     return [Adduct(site, host.energy - energy, *rest) for (host, site, _), energy, *rest in rows]
 
 
 def _relax_intact(
-    engine: Engine, batch: Batch, bonds: Sequence[np.ndarray], effort: int
+    engine: AnyEngine, batch: Batch, bonds: Sequence[np.ndarray], effort: int
 ) -> tuple[Relaxed, list[str]]:
     """Relax with each structure's bonds tethered, and flag those that end as something else."""
     tethers = np.concatenate([own + start for own, start in zip(bonds, batch.starts, strict=True)])

@@ -15,8 +15,8 @@ from ase.data import chemical_symbols
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.dynamics.probes import PROBES
+from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
-from nnpot.runtime.engine import Engine
 from nnpot.units import BOLTZMANN
 
 PROBE = PROBES["donor"]
@@ -27,9 +27,18 @@ PER_LOG_UNIT = np.log(10) * BOLTZMANN * 298.15
 
 
 def basicity_terms(
-    engine: Engine, graph: Graph, hosts: Batch, atom: int, binding: np.ndarray, poses: np.ndarray
+    engine: AnyEngine,
+    graph: Graph,
+    hosts: Batch,
+    charges: np.ndarray,
+    atom: int,
+    binding: np.ndarray,
+    poses: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """[frames] each, by name. HF binds the `hosts` by `binding` eV at `poses` [frames, 2, 3]."""
+    """[frames] each, by name. HF binds the `hosts` by `binding` eV at `poses` [frames, 2, 3].
+
+    `charges` [frames, atoms] are the hosts' own.
+    """
     frames, numbers = (
         hosts.positions.reshape(len(hosts), -1, 3),
         np.r_[graph.numbers, PROBE.numbers],
@@ -40,7 +49,6 @@ def basicity_terms(
         forces = engine(Batch.of_frames(numbers, joined, int(hosts.charge[0]))).forces
         axes = (poses[bound, 1] - poses[bound, 0]) / PROBE.positions[1][2]
         push[bound] = np.vecdot(forces.reshape(joined.shape)[:, -2], axes).clip(max=STRONGEST_PUSH)
-    charges = engine(hosts).charges.reshape(len(hosts), -1)
     kind = f"{chemical_symbols[graph.numbers[atom]]}{graph.degrees[atom]}"
     if graph.degrees[atom] == 1 and graph.numbers[atom] == 8:
         kind += f" on {chemical_symbols[graph.numbers[graph.neighbours[atom][0]]]}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from ase.data import atomic_masses, chemical_symbols
 
-from nnpot.errors import InputError, SimulationError
+from nnpot.errors import SimulationError, check_range
 from nnpot.runtime.batch import Batch, Potential
 from nnpot.units import BOLTZMANN, FEMTOSECOND
 
@@ -28,18 +28,12 @@ class Langevin:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        limits = (
-            ("duration", self.duration_ps, 0, 1e6, "ps"),
-            ("temperature", self.temperature_k, 0, 5000, "K"),
-            ("time step", self.timestep_fs, 0.01, 4, "fs"),
-            ("interval between frames", self.save_every_fs, self.timestep_fs, 1e9, "fs"),
-            ("friction", self.friction_per_ps, 0, 1e4, "/ps"),
-            ("seed", self.seed, 0, 2**31, ""),
-        )
-        for name, value, lowest, highest, unit in limits:
-            if not lowest <= value <= highest:
-                allowed = f"{lowest:,} to {highest:,.0f} {unit}".strip()
-                raise InputError(f"The {name} is {value}. Give a value from {allowed}.")
+        check_range("duration", self.duration_ps, 0, 1e6, "ps")
+        check_range("temperature", self.temperature_k, 0, 5000, "K")
+        check_range("time step", self.timestep_fs, 0.01, 4, "fs")
+        check_range("interval between frames", self.save_every_fs, self.timestep_fs, 1e9, "fs")
+        check_range("friction", self.friction_per_ps, 0, 1e4, "/ps")
+        check_range("seed", self.seed, 0, 2**31)
 
     @property
     def n_steps(self) -> int:
@@ -118,7 +112,9 @@ def simulate(
         if np.abs(move).max() > LONGEST_MOVE:
             if step == 1 or (step - 1) % stride:
                 yield frame(step - 1)
-            raise _blown_up(batch, move, step)
+            atom = np.abs(move).max(axis=1).argmax()
+            own = atom - batch.starts[batch.owner[atom]]
+            raise blown_up(f"step {step}", own, batch.numbers[atom], move[atom])
         positions = positions + move
         response = surface(positions)
         velocities = after + kick * response.forces
@@ -127,10 +123,10 @@ def simulate(
     yield frame(n_steps)
 
 
-def _blown_up(batch: Batch, move: np.ndarray, step: int) -> SimulationError:
-    atom = np.abs(move).max(axis=1).argmax()
+def blown_up(when: str, atom: int, number: int, move: np.ndarray) -> SimulationError:
+    """The error for an atom of this atomic number that is to `move` too far, in Å."""
     return SimulationError(
-        f"The simulation blew up at step {step}: atom {atom - batch.starts[batch.owner[atom]]} "
-        f"({chemical_symbols[batch.numbers[atom]]}) would move {np.linalg.norm(move[atom]):.1f} Å. "
-        "Use a shorter time step or a lower temperature."
+        f"The simulation blew up at {when}: atom {atom} ({chemical_symbols[number]}) would move "
+        f"{np.linalg.norm(move):.2g} Å. Use a shorter time step, a lower temperature or a "
+        "minimised start."
     )

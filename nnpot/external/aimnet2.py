@@ -1,86 +1,29 @@
-"""Teachers: AIMNet2, GFN2-xTB, or any ASE calculator."""
+"""AIMNet2, the teacher of the bundled model."""
 
 from __future__ import annotations
 
-import pkgutil
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
-from ase.calculators.calculator import BaseCalculator, CalculationFailed
 from ase.data import chemical_symbols
 
 from nnpot.errors import InputError
-from nnpot.runtime.batch import Batch, Potential, Response, Surface
+from nnpot.external.base import External
+from nnpot.runtime.batch import Batch, Response, Surface
 
 ATOMS_PER_CALL = 300
-AIMNET2_ELEMENTS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 53)
+ELEMENTS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 53)
 
 
-class Teacher(Potential, Protocol):
-    """A potential with total energies, which are NaN for structures that it fails on."""
-
-    level_of_theory: str
-
-
-def find_teacher(name: str) -> Teacher:
-    """``aimnet2`` or its ``.jpt`` file, ``xtb``, or the ``module:function`` of a calculator."""
-    if name.lower() == "aimnet2":
-        if (package := find_spec("Auto3D")) is None or package.origin is None:
-            raise InputError("AIMNet2 is not installed. Run `pip install --no-deps auto3d==2.3.1`.")
-        return AIMNet2(Path(package.origin).parent / "models/aimnet2_wb97m-d3_0.jpt")
-    if name.endswith(".jpt"):
-        return AIMNet2(name)
-    if name.lower() in ("xtb", "gfn2-xtb"):
-        if find_spec("tblite") is None:
-            raise InputError("GFN2-xTB is not installed. Run `pip install tblite`.")
-        from tblite.ase import TBLite
-
-        return CalculatorTeacher(TBLite(method="GFN2-xTB", verbosity=0), "GFN2-xTB")
-    try:
-        return CalculatorTeacher(pkgutil.resolve_name(name)(), name)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{name!r} is not a teacher ({error}). Use aimnet2, xtb, or module:function, where the "
-            "module is on PYTHONPATH and the function returns an ASE calculator."
-        ) from None
-
-
-class CalculatorTeacher:
-    """Any ASE calculator. It finds the total charge in ``info`` and in the initial charges."""
-
-    def __init__(self, calculator: BaseCalculator, level_of_theory: str) -> None:
-        self._calculator, self.level_of_theory = calculator, level_of_theory
-        self._has_charges = "charges" in calculator.implemented_properties
-
-    def bind(self, batch: Batch) -> Surface:
-        """See `nnpot.runtime.batch.Potential`."""
-        return partial(self._label, batch)
-
-    def _label(self, batch: Batch, positions: np.ndarray) -> Response:
-        energy, charges = np.full(len(batch), np.nan), np.full(len(positions), np.nan)
-        forces = np.zeros_like(positions)
-        for index, atoms in enumerate(batch.moved(positions).to_atoms()):
-            atoms.set_initial_charges(np.full(len(atoms), atoms.info["charge"] / len(atoms)))
-            atoms.calc, rows = self._calculator, batch.atom_indices(np.array([index]))
-            try:
-                forces[rows], energy[index] = atoms.get_forces(), atoms.get_potential_energy()
-            except CalculationFailed:
-                continue
-            if self._has_charges:
-                charges[rows] = atoms.get_charges()
-        return Response(energy, forces, charges)
-
-
-class AIMNet2:
+class AIMNet2(External):
     """The TorchScript file of AIMNet2, which labels molecules and clusters but no cells."""
 
+    name = "AIMNet2"
     level_of_theory = "ωB97M-D3(BJ)/def2-TZVPP, distilled from AIMNet2"
 
     def __init__(self, path: str | Path) -> None:
+        self._path = Path(path).absolute()
         try:
             self._network = torch.jit.load(path, map_location="cpu")
         except (ValueError, RuntimeError):
@@ -88,15 +31,18 @@ class AIMNet2:
         for parameter in self._network.parameters():
             parameter.requires_grad_(False)
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return AIMNet2, (self._path,)
+
     def bind(self, batch: Batch) -> Surface:
         """See `nnpot.runtime.batch.Potential`."""
         if batch.pbc.any():
             raise InputError("This AIMNet2 file has no periodic cells. Cut out a cluster.")
-        for number in np.setdiff1d(batch.numbers, AIMNET2_ELEMENTS):
+        for number in np.setdiff1d(batch.numbers, ELEMENTS):
             raise InputError(f"AIMNet2 does not know {chemical_symbols[number]}. Try xtb.")
-        return partial(self._label, batch)
+        return super().bind(batch)
 
-    def _label(self, batch: Batch, positions: np.ndarray) -> Response:
+    def _respond(self, batch: Batch, positions: np.ndarray) -> Response:
         energy = np.empty(len(batch))
         forces, charges = np.empty_like(positions), np.empty(len(positions))
         # It pads to the largest structure of a call, so similar sizes go together.

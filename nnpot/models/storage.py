@@ -15,7 +15,7 @@ import safetensors
 import safetensors.numpy
 import torch
 
-from nnpot.errors import ModelFileError
+from nnpot.errors import InputError, ModelFileError
 from nnpot.models.config import Architecture
 from nnpot.models.model import Calibration, Committee, Model
 from nnpot.models.network import Network
@@ -71,6 +71,11 @@ def resolve(model: ModelLike) -> Model:
     """The model that an optional `model` argument means."""
     if model is None:
         return _bundled()
+    if not isinstance(model, Model | str | os.PathLike):
+        raise InputError(
+            f"This needs nnpot's own layers, which a {type(model).__name__} does not have. Give a "
+            "model from nnpot.load, or its path."
+        )
     return model if isinstance(model, Model) else load(model)
 
 

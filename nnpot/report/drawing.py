@@ -22,7 +22,7 @@ def draw(analysis: Analysis) -> str | None:
     molecule = to_molecule(graph, analysis.lewis or lewis_structure(graph, charge, charge))
     # Caps, and the atoms that complete a cut group, have no number and no colour.
     extra = len(graph.numbers) - len(analysis.atoms)
-    relevance = np.pad(analysis.atoms["relevance"].to_numpy(), (0, extra))
+    relevance = np.pad(analysis.atoms["relevance"].fillna(0.0).to_numpy(), (0, extra))
     for atom, index in zip(
         molecule.GetAtoms(), [*analysis.atoms["atom"], *[""] * extra], strict=True
     ):

@@ -18,8 +18,8 @@ from ase.data import chemical_symbols
 from ase.io.cube import write_cube
 
 from nnpot.analysis.results import Analysis
-from nnpot.errors import InputError, SimulationError
-from nnpot.files import replacing
+from nnpot.errors import SimulationError
+from nnpot.files import check_folder, replacing
 from nnpot.report.drawing import draw
 from nnpot.report.tables import rankings
 
@@ -31,24 +31,12 @@ FORMULA = r"^(?=\s*[-=+@])"
 TRAJECTORY = "trajectory.extxyz"
 
 
-def check_folder(folder: Path, *, overwrite: bool, names: tuple[str, ...] = RESULTS) -> None:
-    """Refuse, before any work is done, a folder that holds such files or cannot be written to."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"{nearest} is not a folder that you can write to. Choose another.")
-    taken = [name for name in names if os.path.lexists(folder / name)]
-    if taken and not overwrite:
-        raise InputError(
-            f"{folder} already holds {taken[0]}. Choose another folder, or add --overwrite."
-        )
-
-
 def write_folder(
     analysis: Analysis, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
     """Write ``report.html``, the CSV files and the maps. Other files are left alone."""
     folder = Path(folder)
-    check_folder(folder, overwrite=overwrite)
+    check_folder(folder, RESULTS, overwrite=overwrite)
     page, tables = render(analysis), {name: getattr(analysis, name) for name in TABLES}
     maps = {f"{name.replace(':', '_')}.cube": grid for name, grid in analysis.maps.items()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -89,18 +77,6 @@ def writing_trajectory(folder: Path) -> Iterator[TextIO]:
             saved = f" The frames until then are in {path}." if file.tell() else ""
             raise SimulationError(f"{error}{saved}") from None
     path.replace(folder / TRAJECTORY)
-
-
-def is_among(folder: Path, names: tuple[str, ...], source: str) -> bool:
-    """Whether `source` is one of these files in the folder."""
-    own = (folder / name for name in names)
-    return os.path.isfile(source) and any(path.is_file() and path.samefile(source) for path in own)
-
-
-def check_inputs(folder: Path, names: tuple[str, ...], *sources: str) -> None:
-    """Refuse an input that writing these files would destroy."""
-    for source in (source for source in sources if is_among(folder, names, source)):
-        raise InputError(f"The job would replace its own input, {source}. Choose another folder.")
 
 
 def render(analysis: Analysis) -> str:

@@ -94,18 +94,23 @@ class Engine:
         if self._compile == "auto" and not self.compiled:
             self._forces.program.request()
 
-    def bind(self, batch: Batch) -> Binding:
-        """Check `batch`, and return its energy surface."""
-        return Binding(self, batch)
+    def bind(self, batch: Batch, *, strict: bool = True) -> Binding:
+        """Check `batch`, and return its energy surface. If `strict`, that refuses overlaps."""
+        return Binding(self, batch, strict)
 
     def __call__(self, batch: Batch) -> Result:
         return self.bind(batch)(batch.positions)
 
-    def inputs(self, batch: Batch, skin: float = 0.0) -> Inputs:
+    def references(self, numbers: np.ndarray) -> float:
+        """eV. What its energy of these atoms leaves out: the sum of their element references."""
+        return float(self.model.reference_energies(numbers).sum())
+
+    def inputs(self, batch: Batch, skin: float = 0.0, strict: bool = True) -> Inputs:
         """The network's inputs for a batch whose composition has been checked."""
         shape = self.network.shape
         pairs = batch_pairs(batch, batch.positions, shape.long_cutoff + skin)
-        check_contacts(batch, pairs)
+        if strict:
+            check_contacts(batch, pairs)
         return make_inputs(shape, batch, pairs, skin=skin, dtype=self.dtype, device=self.device)
 
     def threads(self, n_atoms: int) -> AbstractContextManager[None]:
@@ -141,12 +146,12 @@ class _Function:
 class Binding:
     """The energy surface of one batch. It keeps neighbour lists between calls."""
 
-    def __init__(self, engine: Engine, batch: Batch) -> None:
+    def __init__(self, engine: Engine, batch: Batch, strict: bool) -> None:
         check_batch(engine.model, batch)
         self.batch = batch
         chunks = batch.chunks(ATOMS_PER_BLOCK[engine.device.type])
         parts = [batch] if len(chunks) == 1 else [batch.select(chunk) for chunk in chunks]
-        self._blocks = [_Block(engine, part) for part in parts]
+        self._blocks = [_Block(engine, part, strict) for part in parts]
         self._cuts = batch.starts[[chunk[0] for chunk in chunks[1:]]]
 
     def __call__(self, positions: np.ndarray, *, virial: bool = False) -> Result:
@@ -173,8 +178,8 @@ class Binding:
 class _Block:
     """Structures that go through the network together, and their neighbour lists."""
 
-    def __init__(self, engine: Engine, batch: Batch) -> None:
-        self._engine, self._batch = engine, batch
+    def __init__(self, engine: Engine, batch: Batch, strict: bool) -> None:
+        self._engine, self._batch, self._strict = engine, batch, strict
         self._listed_at = np.full_like(batch.positions, np.nan)
         self._skin = 0.0
         self._tensors: list[Tensor] = []
@@ -189,7 +194,7 @@ class _Block:
             if not moved <= self._skin / 2:
                 # A skin costs time in every call, and repays it only if the steps are small.
                 skin = SKIN if moved < SKIN else 0.0
-                inputs = engine.inputs(self._batch.moved(positions), skin)
+                inputs = engine.inputs(self._batch.moved(positions), skin, self._strict)
                 self._tensors = [*inputs.flatten()[1:], *engine.weights]
                 self._listed_at, self._skin = positions, skin
             current = torch.from_numpy(positions)

@@ -15,6 +15,7 @@ from ase import Atoms
 from filelock import FileLock, Timeout
 
 from nnpot.errors import InputError
+from nnpot.external.base import External
 from nnpot.files import replacing
 from nnpot.models.model import Model
 from nnpot.models.storage import load
@@ -25,7 +26,6 @@ from nnpot.runtime.devices import choose_device
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
 from nnpot.training.stages import START_FILE, Job
-from nnpot.training.teacher import Teacher
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
@@ -76,7 +76,7 @@ class Budget:
 
 def distill(
     molecules: Sequence[Atoms] | Library,
-    teacher: Teacher,
+    teacher: External,
     folder: str | os.PathLike[str],
     *,
     start: Model | None = None,

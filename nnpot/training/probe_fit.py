@@ -50,7 +50,8 @@ def basicity_table(engine: Engine, path: Path) -> pd.DataFrame:
         basicity_terms(
             engine,
             host.graph,
-            Batch.from_atoms([host.atoms]),
+            hosts := Batch.from_atoms([host.atoms]),
+            engine(hosts).charges[None],
             site,
             np.array([binding]),
             pose[None],

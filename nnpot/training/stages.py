@@ -14,6 +14,7 @@ import torch
 from ase import Atoms
 
 from nnpot.errors import InputError
+from nnpot.external.base import External
 from nnpot.models.config import Architecture
 from nnpot.models.model import Model
 from nnpot.models.storage import load
@@ -26,7 +27,6 @@ from nnpot.training.labelling import label_broadly, label_conformers
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule, prepare, train
 from nnpot.training.references import less_references, starting_point
-from nnpot.training.teacher import Teacher
 from nnpot.training.uncertainty import with_uncertainty
 
 START_FILE = "start.safetensors"
@@ -54,7 +54,7 @@ class Job:
     """A run in `folder`, which takes up whatever labels and checkpoint it finds there."""
 
     molecules: Sequence[Atoms] | Library
-    teacher: Teacher
+    teacher: External
     folder: Path
     labels: int
     schedule: Schedule

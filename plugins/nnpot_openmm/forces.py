@@ -12,13 +12,14 @@ import torch
 from openmm import app
 
 from nnpot.errors import InputError
-from nnpot.models.model import Model
-from nnpot.models.storage import ModelLike, resolve
-from nnpot.runtime.engine import Engine
+from nnpot.external.export import scripted_region
+from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.runtime.programs import say_once
+from nnpot.runtime.region import Region
 from nnpot_openmm.callback import Callback
-from nnpot_openmm.region import Region, find_region, is_periodic, particle_indices
+from nnpot_openmm.topologies import is_periodic, particle_indices, region_of
 
+NAME = "nnpot"
 Bridge = Literal["auto", "torch", "python"]
 
 
@@ -26,54 +27,57 @@ def create_force(
     topology: app.Topology,
     atoms: Iterable[int] | None = None,
     *,
-    model: ModelLike = None,
+    model: AnyModel = None,
     charge: int | None = None,
     bridge: Bridge = "auto",
     device: str | torch.device = "auto",
     dtype: str | torch.dtype = "float32",
 ) -> openmm.Force:
-    """The energy of whole molecules of a topology. It is periodic if the topology has a box.
+    """The energy of some atoms of a topology. It is periodic if the topology has a box.
 
     Parameters
     ----------
     atoms
-        Particle indices, in any order. The default is all of them.
+        Particle indices, in any order. The default is all. Cut bonds get link hydrogens.
     model
-        A model or its path. The default is the bundled model.
+        A model or its path, an ASE calculator, or a torch module. The default is the bundled model.
     charge
         The total charge of those atoms. The default is what the topology's formal charges, or else
         its bonds, imply.
     bridge
         ``"torch"`` for a TorchForce, ``"python"`` for a PythonForce, and ``"auto"`` for the first
-        if openmm-torch is installed.
+        if openmm-torch is installed and the model is nnpot's.
     device
         Where a PythonForce runs. A TorchForce runs on the Context's platform.
     """
-    model = resolve(model)
-    region = find_region(topology, particle_indices(topology, atoms), model, charge)
-    return region_force(region, is_periodic(topology), model, bridge, device, dtype)
+    engine = open_engine(model, device=device, dtype=dtype)
+    region = region_of(topology, particle_indices(topology, atoms), engine.model, charge)
+    return region_force(region, is_periodic(topology), engine, bridge)
 
 
-def region_force(
-    region: Region,
-    periodic: bool,
-    model: Model,
-    bridge: Bridge,
-    device: str | torch.device,
-    dtype: str | torch.dtype,
-) -> openmm.Force:
+def region_force(region: Region, periodic: bool, engine: AnyEngine, bridge: Bridge) -> openmm.Force:
     """`create_force`, for a region that has been checked."""
-    if _uses_torchforce(bridge):
-        from nnpot_openmm.scripted import scripted_region
-
-        force = import_module("openmmtorch").TorchForce(scripted_region(model, region, dtype))
+    if _uses_torchforce("python" if bridge == "auto" and engine.model is None else bridge):
+        force = import_module("openmmtorch").TorchForce(scripted_region(engine, region))
         force.setOutputsForces(True)
     else:
-        engine = Engine(model, device=device, dtype=dtype)
-        callback = Callback(engine, region.indices, region.graph.numbers, region.charge, periodic)
-        force = openmm.PythonForce(callback)
+        force = _python_force(region, periodic, engine)
     force.setUsesPeriodicBoundaryConditions(periodic)
-    force.setName("nnpot")
+    force.setName(NAME)
+    return force
+
+
+def _python_force(region: Region, periodic: bool, engine: AnyEngine) -> openmm.PythonForce:
+    piece = region.piece
+    # From OpenMM 8.6 on, the solvent's positions and forces need not be copied in each step.
+    has_subsets = hasattr(openmm.PythonForce, "setParticles")
+    links = (piece.holders, piece.cap_lengths) if len(piece.holders) else None
+    callback = Callback(
+        engine, piece.indices, piece.graph.numbers, region.charge, periodic, links, has_subsets
+    )
+    force = openmm.PythonForce(callback)
+    if has_subsets:
+        force.setParticles(piece.indices.tolist())
     return force
 
 

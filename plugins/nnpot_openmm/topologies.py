@@ -1,38 +1,18 @@
-"""The atoms of a topology that the model describes."""
+"""Reading OpenMM's topologies: bonds, boxes, and the atoms that a model is to describe."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
-from openmm import app, unit
+from openmm import State, app, unit
 
-from nnpot.chemistry.charge import infer_charge
-from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError
 from nnpot.models.model import Model
-from nnpot.runtime.checks import check_composition, check_elements
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """Whole molecules, checked against a model.
-
-    Attributes
-    ----------
-    indices : [atoms]
-        Particles, in ascending order.
-    graph
-        Their elements and the topology's bonds, in the same order.
-    """
-
-    indices: np.ndarray
-    graph: Graph
-    charge: int
+from nnpot.runtime.region import Region, find_region
 
 
 def particle_indices(topology: app.Topology, atoms: Iterable[int] | None) -> np.ndarray:
@@ -51,38 +31,27 @@ def particle_indices(topology: app.Topology, atoms: Iterable[int] | None) -> np.
     return indices
 
 
-def find_region(
-    topology: app.Topology, indices: np.ndarray, model: Model, charge: int | None
-) -> Region:
-    """Check the particles `indices`, and settle their total charge."""
-    if not len(indices):
-        raise InputError("No atoms were chosen for the neural potential. Give at least one.")
-    atoms = list(topology.atoms())
-    numbers = np.array([atom.element.atomic_number if atom.element else 0 for atom in atoms])
-    for index in indices[numbers[indices] == 0]:
-        raise InputError(
-            f"Atom {_name(atoms[index])} has no element. Give it one, or if it is a virtual site, "
-            "remove it from the topology."
-        )
-    check_elements(model, numbers[indices], indices)
-
+def graph_of(topology: app.Topology) -> Graph:
+    """Its particles and bonds, with the number 0 for those that have no element."""
+    elements = (atom.element for atom in topology.atoms())
+    numbers = np.array([element.atomic_number if element else 0 for element in elements])
     bonds = np.array([(a.index, b.index) for a, b in topology.bonds()], dtype=int).reshape(-1, 2)
     # Amber's topologies bond the two hydrogens of a rigid water.
-    degrees = np.bincount(bonds.ravel(), minlength=len(atoms))
+    degrees = np.bincount(bonds.ravel(), minlength=len(numbers))
     bonds = bonds[~((numbers[bonds] == 1) & (degrees[bonds] > 1)).all(axis=1)]
-    everything = Graph(numbers, np.unique(np.sort(bonds, axis=1), axis=0))
-    for inside, outside in everything.bonds_leaving(indices):
-        raise InputError(
-            f"The chosen atoms cut the bond between {_name(atoms[inside])} and "
-            f"{_name(atoms[outside])}. Choose whole molecules."
-        )
-    graph = everything.subset(indices)
-    total = agreed_charge({"charge": charge})
-    if total is None:
-        formal = np.array([atoms[index].formalCharge or 0 for index in indices])
-        total = infer_charge(graph, indices, formal=formal)
-    check_composition(model, graph.numbers, total)
-    return Region(indices, graph, total)
+    return Graph(numbers, np.unique(np.sort(bonds, axis=1), axis=0))
+
+
+def region_of(
+    topology: app.Topology, indices: np.ndarray, model: Model | None, charge: int | None
+) -> Region:
+    """See `nnpot.runtime.region.find_region`."""
+    atoms = list(topology.atoms())
+    return find_region(
+        *(graph_of(topology), indices, model, charge),
+        formal=np.array([atom.formalCharge or 0 for atom in atoms]),
+        name=lambda index: f"{index} ({atoms[index].residue.name} {atoms[index].name})",
+    )
 
 
 def is_periodic(topology: app.Topology) -> bool:
@@ -91,5 +60,8 @@ def is_periodic(topology: app.Topology) -> bool:
     return box is not None and is_real_box(np.array(box.value_in_unit(unit.angstrom)))
 
 
-def _name(atom: app.Atom) -> str:
-    return f"{atom.index} ({atom.residue.name} {atom.name})"
+def geometry(state: State) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and the cell of a State, in Å."""
+    quantities = state.getPositions(asNumpy=True), state.getPeriodicBoxVectors(asNumpy=True)
+    positions, cell = (quantity.value_in_unit(unit.angstrom) for quantity in quantities)
+    return positions, cell

@@ -1,0 +1,1 @@
+"""Other people's models, behind the contract that nnpot's own engine keeps."""

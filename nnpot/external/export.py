@@ -1,0 +1,35 @@
+"""Any model as the TorchScript module of a TorchForce."""
+
+from __future__ import annotations
+
+import torch
+
+from nnpot.errors import InputError
+from nnpot.external.lookup import AnyEngine
+from nnpot.external.modules import TorchModel
+from nnpot.runtime.engine import Engine
+from nnpot.runtime.region import Region
+from nnpot.runtime.scripted import EnergyAlone, ListedNetwork, RegionEnergy
+
+
+def scripted_region(
+    engine: AnyEngine, region: Region, *, with_forces: bool = True
+) -> torch.jit.ScriptModule:
+    """The module of a region. It is periodic when it is called with a box."""
+    if isinstance(engine, Engine):
+        inner: torch.nn.Module = ListedNetwork(engine.model, region, engine.dtype)
+    elif isinstance(engine, TorchModel):
+        inner = engine.of(region.piece.graph.numbers, region.charge)
+    else:
+        raise InputError(
+            f"{engine.name} is no torch module of atoms, so it cannot become a "
+            "TorchForce. Use bridge='python'."
+        )
+    module = RegionEnergy(inner, region)
+    try:
+        return torch.jit.script(module if with_forces else EnergyAlone(module))
+    except (RuntimeError, torch.jit.frontend.FrontendError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"TorchScript cannot compile the module ({reason}). Use bridge='python'."
+        ) from error

@@ -1,0 +1,1 @@
+"""`md` and `export`: production dynamics in the engines that plugins bring."""

@@ -1,0 +1,121 @@
+"""Everything between reading the input and the first step."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from ase import Atoms
+from ase.cell import Cell
+from ase.geometry import complete_cell
+
+from nnpot.analysis.source import Source
+from nnpot.dynamics.relax import relax
+from nnpot.errors import InputError
+from nnpot.external.lookup import AnyEngine
+from nnpot.progress import Progress
+from nnpot.runtime.batch import Batch
+from nnpot.simulation.engines import Hardware, Setup, State, find_plugin
+from nnpot.simulation.settings import Settings
+from nnpot.simulation.start import Start, all_neural, read_molecule
+from nnpot.units import BOLTZMANN, FEMTOSECOND
+
+GAP = 100.0
+"""Å of vacuum that stand in for an open direction, as OpenMM and DCD files know no slabs."""
+
+
+def prepare(
+    source: Source, engine: AnyEngine, settings: Settings, hardware: Hardware, progress: Progress
+) -> tuple[Start, Settings, State]:
+    """The start, the settings with their defaults filled in, and the first state."""
+    progress("Preparing", 0, None)
+    start = _upright(_read(source, engine, settings))
+    settings = settings.settled(periodic=bool(start.setup.pbc.any()))
+    if settings.ensemble == "npt" and not start.setup.pbc.all():
+        raise InputError(
+            "NPT needs a cell that is periodic in all three directions. Use nvt, or solvate."
+        )
+    if settings.ensemble == "npt" and not start.setup.masses[start.setup.graph.numbers > 0].all():
+        raise InputError("A barostat would move the fixed atoms. Use nvt, or release them.")
+    setup = _repartitioned(start.setup, settings.hydrogen_mass)
+    state = State(start.positions, 0 * start.positions, start.cell)
+    if settings.minimise:
+        progress("Minimising", 0, None)
+        if setup.classical is None:
+            state = _relaxed(setup, engine, state)
+        else:
+            state = find_plugin(settings.engine).minimised(setup, engine, hardware, state)
+    # From a minimum, half of the kinetic energy turns potential within a few vibrations.
+    kelvin = settings.temperature_k * (1 + (bool(settings.minimise) and setup.classical is None))
+    state = state._replace(velocities=_velocities(setup.masses, kelvin, settings.seed))
+    # What the engine or the model refuses must show before an earlier run is replaced.
+    trial = find_plugin(settings.engine).Driver(setup, engine, settings, hardware)
+    trial.load(state)
+    trial.energies()
+    return replace(start, setup=setup, positions=state.positions), settings, state
+
+
+def _read(source: Source, engine: AnyEngine, settings: Settings) -> Start:
+    plugin, choice = (
+        find_plugin(settings.engine),
+        (settings.select, settings.record, settings.charge),
+    )
+    if not settings.has_classical:
+        return all_neural(source, engine.model, *choice)
+    if not hasattr(plugin, "solvated"):
+        raise InputError(f"The {settings.engine} engine has no classical atoms. Use openmm.")
+    if settings.system:
+        return plugin.ready(source, engine.model, settings)
+    return plugin.solvated(read_molecule(source, engine.model, *choice), engine.model, settings)
+
+
+def _upright(start: Start) -> Start:
+    """Turned so that the cell is lower triangular, and reduced, as OpenMM and the files want it."""
+    pbc = start.setup.pbc
+    if not pbc.any():
+        return start
+    cell = complete_cell(start.cell * pbc[:, None])
+    cell[~pbc] *= (np.ptp(start.positions @ cell[~pbc].T, axis=0) + GAP)[:, None]
+    upright, turn = Cell(cell * np.sign(np.linalg.det(cell))).standard_form()
+    cell = np.tril(upright.array)
+    for row, axis in ((2, 1), (2, 0), (1, 0)):
+        cell[row] -= cell[axis] * np.round(cell[row, axis] / cell[axis, axis])
+        # A hexagonal cell lies on the limit, and rounding must not take it over.
+        cell[row, axis] *= 1 - 1e-10
+    return replace(start, positions=start.positions @ turn.T, cell=cell)
+
+
+def _repartitioned(setup: Setup, hydrogen_mass: float | None) -> Setup:
+    """Each hydrogen takes its added mass from the atom that holds it. Classical water is rigid."""
+    if hydrogen_mass is None:
+        return setup
+    graph, masses = setup.graph, setup.masses.copy()
+    holder, hydrogen = np.r_[graph.bonds, graph.bonds[:, ::-1]].T
+    flexible = ~graph.is_water
+    flexible[setup.region.atoms] = True
+    moved = (graph.numbers[hydrogen] == 1) & (graph.numbers[holder] > 1) & flexible[holder]
+    moved &= (masses[hydrogen] > 0) & (masses[holder] > 0) & (graph.degrees[hydrogen] == 1)
+    np.subtract.at(masses, holder[moved], hydrogen_mass - masses[hydrogen[moved]])
+    masses[hydrogen[moved]] = hydrogen_mass
+    for atom in holder[moved][masses[holder[moved]] < 1]:
+        raise InputError(f"Atom {atom} has too little mass to give. Use a lower hydrogen mass.")
+    return replace(setup, masses=masses)
+
+
+def _relaxed(setup: Setup, engine: AnyEngine, state: State) -> State:
+    atoms = Atoms(setup.graph.numbers, state.positions, cell=state.cell, pbc=setup.pbc)
+    atoms.info["charge"] = setup.region.charge
+    result = relax(engine, Batch.from_atoms([atoms]), fmax=0.03, frozen=setup.masses == 0)
+    return state._replace(positions=result.batch.positions)
+
+
+def _velocities(masses: np.ndarray, kelvin: float, seed: int) -> np.ndarray:
+    """Å/fs, at exactly this temperature, and with no drift unless some atoms are fixed."""
+    moving = masses > 0
+    velocities = np.random.default_rng(seed).standard_normal((len(masses), 3))
+    velocities *= (moving / np.sqrt(np.where(moving, masses, 1.0)))[:, None]
+    n_free = 3 * moving.sum()
+    if moving.all() and len(masses) > 1:
+        velocities, n_free = velocities - masses @ velocities / masses.sum(), n_free - 3
+    twice_kinetic = max(masses @ np.vecdot(velocities, velocities), 1e-30)
+    return FEMTOSECOND * velocities * np.sqrt(n_free * BOLTZMANN * kelvin / twice_kinetic)

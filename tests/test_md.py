@@ -1,0 +1,313 @@
+"""`nnpot.md` with every atom on the model: ensembles, files, restarts and failures."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import ase.io
+import mdtraj
+import numpy as np
+import pandas as pd
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.constraints import FixAtoms, FixBondLength
+from filelock import FileLock
+
+import nnpot as package
+from nnpot import InputError, SimulationError, md
+from nnpot.simulation import folder, loop
+from nnpot.simulation.settings import FORMATS
+from samples import assert_close, exact, molecule, water_cell
+from toys import Cliff, Springs, argon
+
+pytestmark = pytest.mark.usefixtures("engine")
+ENGINES = pytest.mark.parametrize("name", ["openmm", "ase"])
+TRIANGLE = Atoms("C3", [(0, 0, 0), (1, 0, 0), (0.5, 0.87, 0)], info={"charge": 0})
+
+
+def positions_of(run):
+    if run.trajectory.suffix == ".extxyz":
+        return np.array([atoms.positions for atoms in ase.io.read(run.trajectory, ":")])
+    return 10 * mdtraj.load(run.trajectory, top=run.topology).xyz
+
+
+@ENGINES
+def test_nve_conserves_energy_and_logs_what_the_model_gives(name, tmp_path, trained):
+    options = {"ensemble": "nve", "timestep_fs": 0.5, "save_every_fs": 10, "format": "extxyz"}
+    run = md("CC(=O)[O-]", out=tmp_path, engine=name, duration_ps=0.2, **options)
+    assert run.log.step.tolist() == list(range(20, 401, 20))
+    assert np.ptp(run.log.total_energy) < 0.02 < np.ptp(run.log.energy)
+    assert 200 < run.log.temperature_k.mean() < 400
+    last, row = exact(ase.io.read(run.trajectory)), run.log.iloc[-1]
+    references = trained.reference_energies(last.numbers).sum()
+    assert_close(row.energy, last.get_potential_energy() - references, 1e-4)
+    assert_close(row.energy_std, last.calc.results["energy_std"], 1e-4)
+    assert_close(row.force_std, last.calc.get_property("forces_std", last).max(), 1e-4)
+
+
+@ENGINES
+def test_the_thermostat_holds_the_temperature(name, tmp_path):
+    options = {"temperature_k": 450, "friction_per_ps": 100, "save_every_fs": 10}
+    run = md(molecule("CCCC"), out=tmp_path, engine=name, duration_ps=0.8, **options)
+    assert_close(run.log.temperature_k[10:].mean(), 450, 45)
+
+
+@ENGINES
+def test_pressure_squeezes_the_cell(name, tmp_path):
+    """Pitfall 10: the sign and the unit of the pressure are the same in both engines."""
+    solid, densities = bulk("Ar", "fcc", a=5.6, cubic=True), []
+    for bar in (1, 20_000):
+        options = {"ensemble": "npt", "pressure_bar": bar, "temperature_k": 20, "timestep_fs": 4}
+        run = md(
+            solid,
+            out=tmp_path / str(bar),
+            engine=name,
+            model=argon(),
+            charge=0,
+            duration_ps=2,
+            **options,
+        )
+        densities.append(run.log.density_g_per_ml.mean())
+    assert densities[1] > 1.04 * densities[0]
+
+
+@ENGINES
+@pytest.mark.parametrize("pbc", [(True, True, True), (True, False, True)])
+def test_a_turned_skewed_cell_keeps_its_energy(name, pbc, tmp_path, trained):
+    atoms = water_cell()
+    atoms.rotate(40, (1, 2, 3), rotate_cell=True)
+    atoms.cell[2] += 2 * atoms.cell[0]
+    atoms.cell[0] *= -1
+    atoms.positions[5] += 7 * atoms.cell[0]
+    atoms.pbc = pbc
+    run = md(atoms, out=tmp_path, engine=name, duration_ps=1e-5, timestep_fs=0.01)
+    expected = exact(atoms).get_potential_energy() - trained.reference_energies(atoms.numbers).sum()
+    assert_close(run.log.energy[0], expected, 0.01)
+    assert not run.log.unfamiliar.any()
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_the_files_hold_frames_times_cells_and_bonds(ending, tmp_path):
+    run = md(water_cell(), out=tmp_path, format=ending, duration_ps=0.006, save_every_fs=2)
+    assert mdtraj.load(run.topology).topology.n_bonds == 16
+    if ending == "extxyz":
+        last = ase.io.read(run.trajectory)
+        time_ps, cell = last.info["time_ps"], last.cell.cellpar()
+    else:
+        last = mdtraj.load(run.trajectory, top=run.topology)[-1]
+        time_ps, cell = last.time[0], np.r_[10 * last.unitcell_lengths[0], last.unitcell_angles[0]]
+    if ending == "dcd":
+        header = np.frombuffer(run.trajectory.read_bytes()[:48], "i4")
+        time_ps = header[2] * header[4] * header[11:].view("f4")[0] * 0.04888821
+    assert_close([time_ps, *cell], [0.006, *water_cell().cell.cellpar()], 1e-4)
+    with np.load(tmp_path / folder.CHECKPOINT) as state:
+        assert_close(positions_of(run)[-1], state["positions"], 0.006)
+
+
+def test_the_topology_of_mingled_molecules_keeps_their_order_and_charges(tmp_path):
+    run = md("C[NH3+].O", out=tmp_path, duration_ps=0.002)
+    result = package.analyze(run.trajectory, top=run.topology, probes=[])
+    assert result.structure.get_chemical_symbols() == [*"CNO", *"H" * 8]
+    assert (result.structure.info["charge"], mdtraj.load(run.topology).topology.n_bonds) == (1, 9)
+
+
+@ENGINES
+def test_a_seed_fixes_the_path(name, tmp_path):
+    a, b, c = (
+        positions_of(md("O", out=tmp_path / str(k), engine=name, seed=seed, duration_ps=0.02))
+        for k, seed in enumerate([3, 3, 4])
+    )
+    assert np.array_equal(a, b)
+    assert np.abs(a - c).max() > 0.01
+
+
+@ENGINES
+def test_masses_are_repartitioned_and_fixed_atoms_stay(name, tmp_path):
+    atoms = molecule("CO")
+    atoms.set_constraint(FixAtoms([1]))
+    run = md(atoms, out=tmp_path, engine=name, hydrogen_mass=3, timestep_fs=2, duration_ps=0.04)
+    assert_close(folder.load(tmp_path)[1].masses, [12.011 - 3 * 1.992, 0, 3, 3, 3, 1.008], 1e-6)
+    assert_close(positions_of(run)[-1, 1], atoms.positions[1], 1e-5)
+
+
+@ENGINES
+@pytest.mark.parametrize("ending", FORMATS)
+def test_a_resumed_run_is_the_unbroken_one(name, ending, tmp_path, monkeypatch):
+    """Pitfall 17. It dies in mid-frame, some frames after its last checkpoint."""
+    options = {"engine": name, "format": ending, "ensemble": "nve", "save_every_fs": 5}
+    whole = md("CO", out=tmp_path / "whole", duration_ps=0.06, **options)
+    md("CO", out=tmp_path / "broken", duration_ps=0.022, **options)
+    early = (tmp_path / "broken" / folder.CHECKPOINT).read_bytes()
+    run = md(out=tmp_path / "broken", resume=True, duration_ps=0.04)
+    (tmp_path / "broken" / folder.CHECKPOINT).write_bytes(early)
+    for path in (run.trajectory, tmp_path / "broken/log.csv"):
+        path.write_bytes(path.read_bytes()[:-9])
+    run = md("CO", out=tmp_path / "broken", resume=True, duration_ps=0.06, **options)
+    assert run.log.step.tolist() == whole.log.step.tolist() == list(range(5, 61, 5))
+    assert_close(positions_of(run), positions_of(whole), 0.011 if ending == "xtc" else 1e-4)
+    assert np.isnan(md(out=tmp_path / "broken", resume=True).ns_per_day)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_kill_leaves_a_readable_trajectory_that_resumes(number, tmp_path):
+    command = [sys.executable, "-m", "nnpot", "md", "O", "--time", "1000", "--save-every", "10"]
+    job = subprocess.Popen([*command, "--out", tmp_path], stderr=subprocess.PIPE, text=True)
+    log = tmp_path / "log.csv"
+    while job.poll() is None and not (log.exists() and log.stat().st_size > 1000):
+        time.sleep(0.01)
+    job.send_signal(number)
+    assert ("--resume" in job.communicate()[1]) == (number == signal.SIGINT)
+    n_frames = len(mdtraj.load(tmp_path / "trajectory.dcd", top=tmp_path / "topology.pdb"))
+    if number == signal.SIGINT:
+        assert folder.load(tmp_path)[2].step // 10 == n_frames
+    run = md(out=tmp_path, resume=True, duration_ps=(n_frames + 3) / 100)
+    assert run.log.step.tolist() == [10 * k for k in range(1, n_frames + 4)]
+    assert len(positions_of(run)) == n_frames + 3
+
+
+@pytest.mark.parametrize("ending", FORMATS)
+def test_a_full_disk_leaves_whole_frames(ending, tmp_path):
+    options = {"model": argon(), "charge": 0, "format": ending, "save_every_fs": 1}
+    solid = bulk("Ar", "fcc", a=5.3, cubic=True).repeat(2)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (6000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            md(solid, out=tmp_path, duration_ps=0.05, **options)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    run = package.Run(tmp_path / f"trajectory.{ending}", tmp_path / "topology.pdb", None, 0, [])
+    assert 0 < len(positions_of(run)) == len(pd.read_csv(tmp_path / "log.csv")) < 50
+    assert len(positions_of(md(out=tmp_path, resume=True, model=argon()))) == 50
+
+
+@ENGINES
+def test_a_blow_up_names_the_step_and_the_atom_and_keeps_a_frame(name, tmp_path, monkeypatch):
+    """Pitfall 31. In bursts it stops where it does step by step."""
+    messages = []
+    for longest in (1, 50):
+        monkeypatch.setattr(loop, "LONGEST_BURST", longest)
+        with pytest.raises(SimulationError, match=r"blew up at step \d+: atom 2 \(C\)") as error:
+            md(
+                TRIANGLE,
+                out=tmp_path,
+                overwrite=True,
+                engine=name,
+                model=Cliff(),
+                ensemble="nve",
+                temperature_k=900,
+            )
+        messages.append(str(error.value))
+    assert messages[0] == messages[1]
+    assert ase.io.read(tmp_path / "last_good.extxyz").get_all_distances().max() < 1.3
+
+
+def test_a_hot_molecule_keeps_its_bonds(tmp_path):
+    """Pitfall 31."""
+    run = md("CC(=O)Nc1ccc(O)cc1", out=tmp_path, temperature_k=700, duration_ps=1, save_every_fs=20)
+    assert len(package.analyze(run.trajectory, top=run.topology, probes=[]).frames) == 50
+
+
+def test_a_strange_frame_is_flagged(tmp_path):
+    atoms = molecule("CC", 0)
+    atoms.positions[2] += 0.5 * (atoms.positions[0] - atoms.positions[2])
+    run = md(atoms, out=tmp_path, minimise=False, duration_ps=1e-5, timestep_fs=0.01)
+    assert (run.log.unfamiliar[0], run.log.least_certain[0]) == (True, 0)
+    assert "outside what the model knows" in run.notes[-1]
+
+
+@ENGINES
+def test_a_calculator_on_the_atoms_drives_it(name, tmp_path):
+    from tblite.ase import TBLite
+
+    ion = molecule("[NH4+]")
+    ion.calc = TBLite(verbosity=0)
+    run = md(ion, out=tmp_path, engine=name, duration_ps=0.01, format="extxyz")
+    expected = TBLite(verbosity=0, charge=1).get_potential_energy(ase.io.read(run.trajectory))
+    assert_close(run.log.energy[0], expected, 1e-4)
+    assert run.log.energy_std.isna().all()
+    assert "nnpot's own layers" in run.notes[-1]
+
+
+def test_a_folder_of_format_1_resumes(tmp_path):
+    shutil.copytree(Path(__file__).with_name("data") / "md_format1", tmp_path / "run")
+    run = md(out=tmp_path / "run", resume=True, model=Springs(), duration_ps=0.02)
+    assert run.log.step.tolist() == [5, 10, 15, 20]
+    assert np.ptp(run.log.total_energy) < 2e-3
+
+
+def test_nothing_is_lost_to_a_careless_command(tmp_path, untrained):
+    md("O", out=tmp_path, duration_ps=0.01, temperature_k=350)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for source, options, message in [
+        ("O", {}, "already holds"),
+        ("[Xe]", {"overwrite": True}, "not trained on"),
+        (tmp_path / "topology.pdb", {"overwrite": True}, "its own input"),
+        ("N", {"resume": True}, "has source 'O'"),
+        (None, {"resume": True, "temperature_k": 300}, "has temperature_k 350"),
+        (None, {"resume": True, "duration_ps": 0.005}, "longer duration"),
+        (None, {"resume": True, "model": untrained}, "no other model"),
+        (None, {"resume": True, "overwrite": True}, "Choose one"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            md(source, out=tmp_path, **options)
+    with FileLock(tmp_path / "restart/lock"), pytest.raises(InputError, match="Another run"):
+        md(out=tmp_path, resume=True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+    (tmp_path / "trajectory.dcd").write_bytes(b"")
+    with pytest.raises(InputError, match="shorter than its checkpoint"):
+        md(out=tmp_path, resume=True)
+    (tmp_path / "md.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="newer nnpot"):
+        md(out=tmp_path, resume=True)
+    (tmp_path / folder.CHECKPOINT).unlink()
+    with pytest.raises(InputError, match="already holds"):
+        md("O", out=tmp_path, resume=True)
+
+
+def bonded_by_constraint():
+    atoms = molecule("O")
+    atoms.set_constraint(FixBondLength(0, 1))
+    return atoms
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("O", {"ensemble": "npt"}, "NPT needs a cell"),
+        ("O", {"ensemble": "nph"}, "Choose from nve"),
+        ("O", {"engine": "lammps"}, "Choose from ase, openmm"),
+        ("O", {"engine": "ase", "solvate": True}, "no classical atoms"),
+        ("O", {"platform": "abacus"}, "no platform"),
+        ("O", {"temperature": 300}, "no setting 'temperature'"),
+        ("O", {"duration_ps": float("nan")}, "duration"),
+        ("O", {"duration_ps": 0.01, "save_every_fs": 100}, "interval"),
+        ("C", {"hydrogen_mass": 4}, "too little mass"),
+        ("O", {"record": "2"}, "Only an SDF"),
+        (None, {"resume": True}, "no run to resume"),
+        (molecule("CO")[:-1], {}, "hydrogen|unclear|electrons"),
+        (bonded_by_constraint(), {}, "only FixAtoms"),
+    ],
+)
+def test_bad_requests_write_nothing(source, options, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        md(source, out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_commands(nnpot):
+    status, printed, errors = nnpot("md", "O", "--time", 0.02, "--ensemble", "NVE", "--out", "a")
+    assert (status, errors, "ns/day" in printed) == (0, "", True)
+    assert "2 frames over 0.04 ps" in nnpot("md", "--resume", "--time", 0.04, "--out", "a")[1]
+    toy = ("--model", "toys:Springs", "--time", 0.01, "--out", "b")
+    assert "toys:Springs logs none" in nnpot("md", "O", *toy)[1]
+    assert "give that model" in nnpot("md", "--resume", "--out", "b")[2]
+    assert "3 atoms" in nnpot("export", "a/topology.pdb", "--out", "water.pt")[1]
+    assert nnpot("export", "a/topology.pdb", "--out", "water.pt")[0] == 2
