@@ -14,8 +14,10 @@ import mdtraj
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from ase import Atoms
 from ase.build import bulk
+from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms, FixBondLength
 from filelock import FileLock
 
@@ -261,8 +263,8 @@ def test_nothing_is_lost_to_a_careless_command(tmp_path, untrained):
         md(out=tmp_path, resume=True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
-    (tmp_path / "trajectory.dcd").write_bytes(b"")
-    with pytest.raises(InputError, match="shorter than its checkpoint"):
+    pd.read_csv(tmp_path / "log.csv").assign(mine=1 / 3).to_csv(tmp_path / "log.csv")
+    with pytest.raises(InputError, match="changed since the checkpoint"):
         md(out=tmp_path, resume=True)
     (tmp_path / "md.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="newer nnpot"):
@@ -270,6 +272,11 @@ def test_nothing_is_lost_to_a_careless_command(tmp_path, untrained):
     (tmp_path / folder.CHECKPOINT).unlink()
     with pytest.raises(InputError, match="already holds"):
         md("O", out=tmp_path, resume=True)
+
+
+def boxed(atoms):
+    atoms.cell, atoms.pbc = [30] * 3, True
+    return atoms
 
 
 def bonded_by_constraint():
@@ -290,6 +297,13 @@ def bonded_by_constraint():
         ("O", {"duration_ps": float("nan")}, "duration"),
         ("O", {"duration_ps": 0.01, "save_every_fs": 100}, "interval"),
         ("C", {"hydrogen_mass": 4}, "too little mass"),
+        ("O", {"pressure_bar": 5000}, "needs a barostat"),
+        ("O", {"padding_angstrom": 20}, "for added water"),
+        ("O", {"engine": "ase", "bridge": "torch"}, "OpenMM's"),
+        ("CCS", {"model": EMT()}, "EMT failed"),
+        ("O", {"model": torch.nn.Identity()}, "numbers, positions"),
+        (boxed(molecule("Cc1ccccc1")[:7]), {"charge": 0}, "hydrogen"),
+        (bonded_by_constraint(), {"solvate": True}, "constraints or masses"),
         ("O", {"record": "2"}, "Only an SDF"),
         (None, {"resume": True}, "no run to resume"),
         (molecule("CO")[:-1], {}, "hydrogen|unclear|electrons"),

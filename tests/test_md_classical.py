@@ -151,7 +151,13 @@ def test_a_record_is_chosen_by_name_or_number(tmp_path):
     with pytest.raises(InputError, match="2 records: first, second"):
         md(tmp_path / "two.sdf", out=tmp_path / "out")
     for record in ("second", 2):
-        run = md(tmp_path / "two.sdf", out=tmp_path / "out", overwrite=True, record=record, **BRIEF)
+        run = md(
+            tmp_path / "two.sdf",
+            out=tmp_path / "out",
+            overwrite=True,
+            record=record,
+            duration_ps=0.002,
+        )
         assert mdtraj.load(run.topology).n_atoms == 4
 
 
@@ -162,7 +168,11 @@ def test_a_ready_system_with_a_cut_selection_virtual_sites_and_a_barostat(dry_pe
     system = field.createSystem(wet.topology, app.PME, nonbondedCutoff=0.8, constraints=app.HBonds)
     system.addForce(openmm.MonteCarloBarostat(5000, 300, 1))
     (tmp_path / "system.xml").write_text(openmm.XmlSerializer.serialize(system))
-    app.PDBFile.writeFile(wet.topology, wet.positions, str(tmp_path / "start.pdb"))
+    # Wrapped atom by atom, with the box's edge through the peptide.
+    positions = np.array(wet.positions.value_in_unit(unit.angstrom))
+    app.PDBFile.writeFile(
+        wet.topology, (positions - positions[20]) % 22, str(tmp_path / "start.pdb")
+    )
 
     options = {"system": tmp_path / "system.xml", "minimise": False, "save_every_fs": 2}
     select = "resname TYR and sidechain"

@@ -83,11 +83,9 @@ def random_table():
 def test_mirror_slots_point_back():
     table = random_table()
     rows = torch.arange(len(table.neighbour))[:, None].expand_as(table.neighbour)
-    assert torch.equal(table.neighbour[table.neighbour, table.mirror], rows)
+    assert torch.equal(table.neighbour.take(table.mirror), rows)
     real = table.offsets[0] != 100
-    assert torch.equal(
-        table.offsets[:, table.neighbour, table.mirror][:, real], -table.offsets[:, real]
-    )
+    assert torch.equal(table.offsets.flatten(1)[:, table.mirror][:, real], -table.offsets[:, real])
 
 
 def test_the_tables_own_gradients_to_second_order():
@@ -97,7 +95,7 @@ def test_the_tables_own_gradients_to_second_order():
     weights = torch.tensor(rng.normal(size=(n_atoms, width, 1)), requires_grad=True)
 
     def convolved(weights, values):
-        return table.convolve(weights + weights[table.neighbour, table.mirror], values)
+        return table.convolve(weights + weights.flatten(0, 1)[table.mirror], values)
 
     for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
         assert check(table.gather, (values,), fast_mode=True)

@@ -159,7 +159,9 @@ def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) 
         raise InputError(f"There is no topology file {top}. Check the path.")
     if name.endswith(WITHOUT_TOPOLOGY) and top is None:
         raise InputError(f"{path} does not name its atoms. Give a topology (top= or --top).")
-    if top is not None or name.endswith(WITH_TOPOLOGY):
+    # A crystal's CIF has the same ending as a protein's mmCIF, and other keys.
+    is_crystal = name.endswith(".cif") and b"_atom_site." not in path.read_bytes()
+    if top is not None or (name.endswith(WITH_TOPOLOGY) and not is_crystal):
         return from_mdtraj(_guarded(path, lambda: _read_with_mdtraj(path, top)))
     if name.endswith(MOLFILES):
         return from_records(_guarded(path, lambda: molfile_records(path)), str(path))

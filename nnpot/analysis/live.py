@@ -57,6 +57,8 @@ class LiveAnalysis:
         self._file = None if file is None else Path(file)
         if self._file is not None and self._file.exists() and not append:
             raise InputError(f"{file} exists. Choose another file, or pass append=True.")
+        if self._file is not None and not self._file.parent.is_dir():
+            raise InputError(f"There is no folder {self._file.parent}. Make it first.")
         self._reading = Reading(select=select, charge=charge, template=template)
         self._rule = check_rule(rule, baselines=False)
         self._waiting: deque[Chunk] = deque()

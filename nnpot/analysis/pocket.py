@@ -18,7 +18,7 @@ from nnpot.analysis.targets import joined
 from nnpot.chemistry.caps import Piece, cut_out
 from nnpot.chemistry.charge import likeliest
 from nnpot.chemistry.completeness import check_complete
-from nnpot.chemistry.whole import Unwrapper
+from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
 from nnpot.errors import InputError
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
@@ -26,7 +26,6 @@ from nnpot.units import KCAL_PER_MOL_PER_EV
 
 LONGEST_REACH = 8.0
 """Å."""
-LONGEST_BOND = 3.2
 
 
 class Pocket:

@@ -21,6 +21,18 @@ BENT_BELOW = np.cos(np.radians(145.0))
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 52, 53)
 
 
+def bonded_pairs(atoms: Atoms) -> np.ndarray:
+    """[pairs, 2] By distance, once for each periodic image that is bonded."""
+    radii = covalent_radii[atoms.numbers]
+    reach = 2 * radii.max(initial=0.0) + BOND_TOLERANCE
+    pairs = find_pairs(atoms.positions, reach, atoms.cell.array, atoms.pbc)
+    bonded = pairs.distances < radii[pairs.first] + radii[pairs.second] + BOND_TOLERANCE
+    # A metal ion is held by its charge, and the water around it is still water.
+    covalent = np.isin(atoms.numbers, NONMETALS)
+    bonded &= covalent[pairs.first] & covalent[pairs.second]
+    return np.sort(np.c_[pairs.first, pairs.second][bonded], axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Which atoms are bonded. It has no bond orders, so resonance forms are alike.
@@ -39,16 +51,8 @@ class Graph:
     @classmethod
     def from_atoms(cls, atoms: Atoms) -> Graph:
         """Perceive bonds from distances, across periodic boundaries too."""
-        radii = covalent_radii[atoms.numbers]
-        reach = 2 * radii.max(initial=0.0) + BOND_TOLERANCE
-        pairs = find_pairs(atoms.positions, reach, atoms.cell.array, atoms.pbc)
-        bonded = pairs.distances < radii[pairs.first] + radii[pairs.second] + BOND_TOLERANCE
-        bonded &= pairs.first != pairs.second
-        # A metal ion is held by its charge, and the water around it is still water.
-        covalent = np.isin(atoms.numbers, NONMETALS)
-        bonded &= covalent[pairs.first] & covalent[pairs.second]
-        bonds = np.sort(np.c_[pairs.first, pairs.second][bonded], axis=1)
-        return cls(atoms.numbers.copy(), np.unique(bonds, axis=0))
+        bonds = bonded_pairs(atoms)
+        return cls(atoms.numbers.copy(), np.unique(bonds[bonds[:, 0] != bonds[:, 1]], axis=0))
 
     @cached_property
     def neighbours(self) -> list[list[int]]:

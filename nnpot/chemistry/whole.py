@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 import numpy as np
+from ase import Atoms
 from ase.geometry import complete_cell, find_mic
 from scipy.sparse.csgraph import breadth_first_order
 
-from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.graph import Graph, bonded_pairs
 from nnpot.errors import InputError
+
+LONGEST_BOND = 3.2
+"""Å. A longer one runs across the box."""
 
 
 def is_real_box(cell: np.ndarray) -> bool:
     """Whether `cell` [3, 3], in Å, is more than the cube of 1 Å that files without one hold."""
     return bool(abs(np.linalg.det(cell)) > 1.001)
+
+
+def is_network(atoms: Atoms, graph: Graph) -> bool:
+    """Whether the bonds of a periodic structure lead on without end, as in diamond."""
+    if len(bonded_pairs(atoms)) > len(graph.bonds):
+        return True
+    try:
+        Unwrapper(graph)(atoms.positions[None], atoms.cell.array[None], atoms.pbc)
+    except InputError:
+        return True
+    return False
 
 
 class Unwrapper:
@@ -21,10 +36,13 @@ class Unwrapper:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._fragments = sorted(graph.fragments, key=len, reverse=True)
-        self._steps: list[tuple[int, int]] = []
-        for fragment in self._fragments:
-            order, parent = breadth_first_order(graph.matrix, fragment[0], directed=False)
-            self._steps += zip(parent[order[1:]], order[1:], strict=True)
+        # One search from a further atom, which is bonded to every molecule, covers them all.
+        root, firsts = len(graph.numbers), [fragment[0] for fragment in self._fragments]
+        bonds = np.r_[graph.bonds, np.c_[firsts, np.full(len(firsts), root)]]
+        rooted = Graph(np.r_[graph.numbers, 0], bonds).matrix
+        order, parent = breadth_first_order(rooted, root, directed=False)
+        order = order[1 + len(firsts) :]
+        self._steps = list(zip(parent[order].tolist(), order.tolist(), strict=True))
 
     def __call__(self, positions: np.ndarray, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
         """`positions` [frames, atoms, 3] and `cells` [frames, 3, 3] are in Å."""

@@ -1,11 +1,20 @@
 """The commands that rank rings and sites."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from nnpot.cli.options import AnyModel, Charge, Device, Out, Overwrite
+from nnpot.cli.options import (
+    AnyModel,
+    Charge,
+    Device,
+    Elements,
+    Out,
+    Overwrite,
+    Template,
+    Top,
+    by_name,
+)
 from nnpot.errors import InputError
 from nnpot.files import check_folder, check_inputs, is_among
 
@@ -57,12 +66,12 @@ def run(
 def analyze(
     trajectory: Annotated[str, Argument(help="A trajectory, a structure file, or SMILES.")],
     out: Out,
-    top: Annotated[Path | None, Option(help="The topology, if the file has none.")] = None,
+    top: Top = None,
     select: Annotated[str | None, Option(help="The atoms, in mdtraj's syntax.")] = None,
     around: Annotated[float | None, Option(help="Keep residues within so many Å of them.")] = None,
     charge: Charge = None,
-    template: Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")] = None,
-    elements: Annotated[str, Option(help="By atom name, as in CL1=Cl,LP1=none.")] = "",
+    template: Template = None,
+    elements: Elements = "",
     stride: Annotated[int, Option(help="Use every so many frames.")] = 1,
     rule: Annotated[str, Option(help="Of relevance: 0, epsilon, gamma or z+.")] = "0",
     probes: Probes = DEFAULT_PROBES,
@@ -85,7 +94,7 @@ def analyze(
             *(trajectory, top, select, charge, _probe_list(probes)),
             around=around,
             template=template,
-            elements=dict(pair.partition("=")[::2] for pair in elements.replace(",", " ").split()),
+            elements=by_name(elements),
             stride=stride,
             rule=rule,
             model=model,

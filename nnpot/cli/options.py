@@ -14,3 +14,11 @@ AnyModel = Annotated[
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Top = Annotated[Path | None, Option(help="The topology, if the file has none.")]
+Template = Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")]
+Elements = Annotated[str, Option(help="By atom name, as in CL1=Cl,LP1=none.")]
+
+
+def by_name(elements: str) -> dict[str, str]:
+    """The `Elements` option as the Python API takes it."""
+    return dict(pair.partition("=")[::2] for pair in elements.replace(",", " ").split())

@@ -6,10 +6,21 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from nnpot.cli.options import AnyModel, Charge, Device, Out, Overwrite
+from nnpot.cli.options import (
+    AnyModel,
+    Charge,
+    Device,
+    Elements,
+    Out,
+    Overwrite,
+    Template,
+    Top,
+    by_name,
+)
 
 Number = float | None
 Select = Annotated[str | None, Option(help="The model's atoms, in mdtraj's syntax.")]
+Record = Annotated[str | None, Option(help="The name or number of an SDF record.")]
 
 
 def md(
@@ -36,8 +47,11 @@ def md(
     ] = None,
     system: Annotated[Path | None, Option(help="A classical System XML or Amber prmtop.")] = None,
     select: Select = None,
-    record: Annotated[str | None, Option(help="The name or number of an SDF record.")] = None,
+    top: Top = None,
     charge: Charge = None,
+    template: Template = None,
+    elements: Elements = "",
+    record: Record = None,
     padding: Annotated[Number, Option(help="Å of water between images. Default: 12.")] = None,
     ligand_field: Annotated[
         str | None, Option(help="mmff or openff. Default: openff if it is installed.")
@@ -92,6 +106,9 @@ def md(
                 system=system,
                 select=select,
                 record=record,
+                top=top,
+                template=template,
+                elements=by_name(elements) or None,
                 charge=charge,
                 padding_angstrom=padding,
                 ligand_field=ligand_field,
@@ -110,9 +127,12 @@ def export(
         str, Argument(help="A structure file with the System's atoms, or SMILES.")
     ],
     out: Annotated[Path, Option(help="The TorchScript file, such as model.pt.")],
-    top: Annotated[Path | None, Option(help="The topology, if the file has none.")] = None,
+    top: Top = None,
     select: Select = None,
     charge: Charge = None,
+    template: Template = None,
+    elements: Elements = "",
+    record: Record = None,
     model: AnyModel = None,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     overwrite: Overwrite = False,
@@ -123,8 +143,18 @@ def export(
     """
     from nnpot.simulation.export import export as write
 
-    options = {"top": top, "select": select, "charge": charge, "model": model, "dtype": dtype}
-    region = write(structure, out, overwrite=overwrite, **options)  # type: ignore[arg-type]
+    region = write(
+        *(structure, out),
+        top=top,
+        select=select,
+        charge=charge,
+        template=template,
+        elements=by_name(elements),
+        record=record,
+        model=model,
+        dtype=dtype,
+        overwrite=overwrite,
+    )
     typer.echo(
         f"{out} describes {len(region.atoms)} atoms, with a total charge of {region.charge}."
     )

@@ -14,7 +14,15 @@ from nnpot.runtime.batch import Batch, Response
 
 
 class CalculatorModel(External):
-    """It finds the total charge in ``info``, the initial charges and its ``charge`` parameter."""
+    """It finds the total charge in ``info``, the initial charges and its ``charge`` parameter.
+
+    Attributes
+    ----------
+    given
+        A user's structure, whose tags and atomic charges go to every structure of its elements.
+    """
+
+    given: Atoms | None = None
 
     def __init__(self, calculator: BaseCalculator, level_of_theory: str | None = None) -> None:
         self.calculator = calculator
@@ -25,6 +33,10 @@ class CalculatorModel(External):
         """A block in which `atoms` have the calculator, and it knows their ``info["charge"]``."""
         calculator, charge = self.calculator, atoms.info["charge"]
         atoms.set_initial_charges(np.full(len(atoms), charge / len(atoms)))
+        if self.given is not None and np.array_equal(self.given.numbers, atoms.numbers):
+            for name in self.given.arrays.keys() & {"tags", "initial_charges"}:
+                if self.given.arrays[name].any():
+                    atoms.arrays[name] = self.given.arrays[name].copy()
         atoms.calc, before = calculator, getattr(calculator, "parameters", {}).get("charge")
         if before in (None, charge):
             yield

@@ -23,7 +23,7 @@ def scripted_region(
     else:
         raise InputError(
             f"{engine.name} is no torch module of atoms, so it cannot become a "
-            "TorchForce. Use bridge='python'."
+            "TorchForce. In a script, create_force can use it with bridge='python'."
         )
     module = RegionEnergy(inner, region)
     try:

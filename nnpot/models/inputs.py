@@ -17,7 +17,7 @@ class Table(NamedTuple):
     ----------
     neighbour : [atoms, width]
     mirror : [atoms, width]
-        The slot in the neighbour's row that points back.
+        The slot in the neighbour's row that points back, as an index into the flattened table.
     offsets : [3, atoms, width], Å, float64
         The lattice vector to add to the neighbour's position.
     """
@@ -116,7 +116,7 @@ class _Collect(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, slots: Tensor, neighbour: Tensor, mirror: Tensor) -> Tensor:
         ctx.table = neighbour, mirror
-        return torch.ops.aten._unsafe_index(slots, [neighbour, mirror]).sum(1)
+        return torch.ops.aten._unsafe_index(slots.flatten(0, 1), [mirror]).sum(1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
@@ -130,7 +130,8 @@ class _Convolve(torch.autograd.Function):
     def forward(ctx: Any, weights: Tensor, values: Tensor, table: Table) -> Tensor:
         ctx.table = table
         ctx.save_for_backward(weights, values)
-        return (weights[:, :, None] * table.gather(values)).sum(1)
+        # As separate sums, the compiler makes them one loop, which finds each neighbour once.
+        return torch.stack([(weights * own).sum(1) for own in table.gather(values).unbind(2)], 1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:

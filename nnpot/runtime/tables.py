@@ -24,8 +24,8 @@ def pad_pairs(
 
     neighbour = torch.arange(n_atoms, device=device).repeat_interleave(width)
     neighbour.scatter_(0, places, torch.cat([second, first]))
-    mirror = torch.arange(width, device=device).repeat(n_atoms)
-    mirror.scatter_(0, places, torch.cat([slots[n_pairs:], slots[:n_pairs]]))
+    mirror = torch.arange(n_atoms * width, device=device)
+    mirror.scatter_(0, places, torch.cat([places[n_pairs:], places[:n_pairs]]))
     padded = torch.full((3, n_atoms * width), 100.0, dtype=offsets.dtype, device=device)
     padded.scatter_(1, places.expand(3, -1), torch.cat([offsets.t(), -offsets.t()], dim=1))
     shape = (n_atoms, width)

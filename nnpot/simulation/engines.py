@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from ase import Atoms
 
 from nnpot.chemistry.graph import Graph
 from nnpot.errors import check_choice
@@ -43,6 +44,22 @@ class Setup:
     pbc: np.ndarray
     region: Region
     classical: str | None = None
+
+    @property
+    def n_collective(self) -> int:
+        """The drift and spin of the whole, which a start is without and NVE never gains."""
+        if len(self.masses) == 1 or not self.masses[self.graph.numbers > 0].all():
+            return 0
+        return 3 if self.pbc.any() else min(6, 3 * len(self.masses) - 1)
+
+    def region_atoms(self, state: State) -> Atoms:
+        """What the model sees."""
+        piece, pbc = self.region.piece, self.pbc & self.region.sees_images(len(self.masses))
+        positions, info = (
+            piece.capped(state.positions[piece.indices]),
+            {"charge": self.region.charge},
+        )
+        return Atoms(piece.graph.numbers, positions, cell=state.cell, pbc=pbc, info=info)
 
 
 class Hardware(NamedTuple):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
-from nnpot.analysis.source import Source
+from nnpot.analysis.source import Reading, Source
 from nnpot.external.export import scripted_region
 from nnpot.external.lookup import AnyModel, open_engine
 from nnpot.files import check_folder, check_inputs, replacing
@@ -22,6 +23,9 @@ def export(
     top: str | os.PathLike[str] | None = None,
     select: str | None = None,
     charge: int | None = None,
+    template: str | os.PathLike[str] | None = None,
+    elements: Mapping[str, str] | None = None,
+    record: str | None = None,
     model: AnyModel = None,
     dtype: str | torch.dtype = "float32",
     overwrite: bool = False,
@@ -30,8 +34,10 @@ def export(
 
     Parameters
     ----------
-    top, select, charge
+    top, select, charge, template, elements
         As in `nnpot.analyze`, but the default is every atom, and a selection is capped where it is.
+    record
+        The name of a record in an SDF file, or its number from 1.
     model
         An nnpot model or its path, or a torch module that TorchScript can compile.
     """
@@ -39,7 +45,10 @@ def export(
     check_inputs(path.parent, (path.name,), source, top, model)
     check_folder(path.parent, (path.name,), overwrite=overwrite)
     engine = open_engine(model, device="cpu", dtype=dtype)
-    region = read_region(source, top, select, engine.model, charge)
+    reading = Reading(
+        top=top, select=select, charge=charge, template=template, elements=elements or {}
+    )
+    region = read_region(source, engine.model, reading, record)
     module = scripted_region(engine, region, with_forces=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:

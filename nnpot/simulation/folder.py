@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import mdtraj
 import numpy as np
+from ase import Atoms
 from ase.cell import Cell
 
 from nnpot.chemistry.caps import Piece
@@ -18,10 +19,12 @@ from nnpot.chemistry.graph import Graph
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyEngine
 from nnpot.files import replacing
+from nnpot.runtime.batch import Batch
 from nnpot.runtime.region import Region
 from nnpot.simulation.engines import Setup, State
 from nnpot.simulation.settings import FORMATS, Settings
 from nnpot.simulation.start import Start
+from nnpot.simulation.writers import Mark
 
 FORMAT = 1
 DESCRIPTION, TOPOLOGY, LOG, LAST_GOOD = "md.json", "topology.pdb", "log.csv", "last_good.extxyz"
@@ -35,11 +38,11 @@ FILES = (
 
 
 class Checkpoint(NamedTuple):
-    """A `step`, negative in equilibration, and the `sizes` of the trajectory and the log at it."""
+    """A `step`, negative in equilibration, and the ends of the trajectory and the log at it."""
 
     step: int
     state: State
-    sizes: tuple[int, int]
+    marks: tuple[Mark, Mark] = (Mark(), Mark())
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def begin(folder: Path, description: Description, start: Start, engine: AnyEngin
         (folder / name).unlink(missing_ok=True)
     description.save(folder)
     setup, piece = start.setup, start.setup.region.piece
+    first = setup.region_atoms(State(start.positions, start.positions, start.cell))
+    energy = engine(Batch.from_atoms([first])).energy[0]
     _save_arrays(
         folder / SETUP,
         numbers=setup.graph.numbers,
@@ -75,6 +80,10 @@ def begin(folder: Path, description: Description, start: Start, engine: AnyEngin
         region_numbers=piece.graph.numbers,
         region_bonds=piece.graph.bonds,
         region_holders=piece.holders,
+        first_positions=first.positions,
+        first_cell=first.cell.array,
+        first_pbc=first.pbc,
+        first_energy=np.array(energy),
     )
     if setup.classical is not None:
         (folder / CLASSICAL).write_text(setup.classical, encoding="utf-8")
@@ -85,10 +94,18 @@ def begin(folder: Path, description: Description, start: Start, engine: AnyEngin
         file.write(start.positions, start.topology, None, *box)
 
 
+def first_energy(folder: Path) -> tuple[Atoms, float]:
+    """The model's atoms at the start, and their energy, by which that model is known again."""
+    with np.load(folder / SETUP) as fixed:
+        atoms = Atoms(fixed["region_numbers"], fixed["first_positions"], cell=fixed["first_cell"])
+        atoms.pbc, atoms.info["charge"] = fixed["first_pbc"], int(fixed["charge"])
+        return atoms, float(fixed["first_energy"])
+
+
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     """Write it whole or not at all."""
-    step, state, sizes = checkpoint
-    _save_arrays(folder / CHECKPOINT, step=np.array(step), sizes=np.array(sizes), **state._asdict())
+    step, state, marks = checkpoint
+    _save_arrays(folder / CHECKPOINT, step=np.array(step), marks=np.array(marks), **state._asdict())
 
 
 def load(folder: Path) -> tuple[Description, Setup, Checkpoint]:
@@ -109,7 +126,7 @@ def load(folder: Path) -> tuple[Description, Setup, Checkpoint]:
             graph = Graph(fixed["numbers"], fixed["bonds"])
             setup = Setup(graph, fixed["masses"], fixed["pbc"], region, classical)
             state = State(*(last[name] for name in State._fields))
-            trajectory, log = last["sizes"].tolist()
+            trajectory, log = (Mark(*row) for row in last["marks"].tolist())
             return description, setup, Checkpoint(int(last["step"]), state, (trajectory, log))
     except InputError:
         raise

@@ -12,19 +12,21 @@ import torch
 from ase.calculators.singlepoint import SinglePointCalculator
 from filelock import FileLock, Timeout
 
-from nnpot.analysis.source import Source
+from nnpot.analysis.source import Source, open_frames
 from nnpot.errors import InputError
 from nnpot.external.base import External
+from nnpot.external.calculators import CalculatorModel
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.files import check_folder, check_inputs
 from nnpot.progress import Progress, silent
-from nnpot.runtime.engine import Engine
+from nnpot.runtime.batch import Batch
 from nnpot.simulation import folder as stored
 from nnpot.simulation.engines import Hardware, Setup
 from nnpot.simulation.loop import Loop
 from nnpot.simulation.prepare import prepare
 from nnpot.simulation.records import Recorder
 from nnpot.simulation.settings import Settings
+from nnpot.simulation.start import given_atoms
 
 Opened = tuple[stored.Description, Setup, stored.Checkpoint, AnyEngine]
 
@@ -96,13 +98,13 @@ def md(
     # A run that was killed before its first checkpoint has no frames to lose.
     is_stillborn = resume and (folder / stored.DESCRIPTION).exists()
     kept = [name for name in stored.FILES if name.startswith(("traj", "log")) or not is_stillborn]
-    check_inputs(folder, stored.FILES, source, model, wanted.protein, wanted.system)
+    check_inputs(folder, stored.FILES, source, model, wanted.protein, wanted.system, wanted.top)
     check_folder(folder, tuple(kept), overwrite=overwrite)
-    engine = open_engine(model, device=device)
+    engine = _with_extras(open_engine(model, device=device), source, wanted)
     start, wanted, state = prepare(source, engine, wanted, hardware, progress)
     external = engine.name if isinstance(engine, External) else None
     description = stored.Description(_named(source), external, wanted, start.notes)
-    checkpoint = stored.Checkpoint(-wanted.steps(wanted.equilibrate_ps), state, (0, 0))
+    checkpoint = stored.Checkpoint(-wanted.steps(wanted.equilibrate_ps), state)
     with _locked(folder):
         check_folder(folder, tuple(kept), overwrite=overwrite)
         stored.begin(folder, description, start, engine)
@@ -119,7 +121,8 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
     for name in plain.keys() & {"ensemble", "engine", "format", "ligand_field"}:
         plain[name] = str(plain[name]).lower()
     return plain | {
-        name: str(plain[name]) for name in plain.keys() & {"protein", "system", "record"}
+        name: str(plain[name])
+        for name in plain.keys() & {"protein", "system", "record", "top", "template"}
     }
 
 
@@ -130,7 +133,9 @@ def _attached(source: Source | None) -> AnyModel:
 
 
 def _named(source: Source) -> str:
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    return open_frames(source, None)[0]
 
 
 def _locked(folder: Path) -> Any:
@@ -153,7 +158,15 @@ def _reopen(
                 f"The run in {folder} has {name} {before[name]!r}, not {value!r}. Leave that out "
                 "to resume it, or choose another folder."
             )
-    engine = _same_model(folder, description.external, model, device)
+    if description.external is None and model is None:
+        model = folder / stored.MODEL
+    # A name in the folder is never imported: opening a run must not execute what it says.
+    engine = _with_extras(open_engine(model, device=device), source, settings)
+    if not _is_same_model(folder, description.external, engine):
+        raise InputError(
+            f"The run in {folder} used {description.external or 'the model stored there'}. To "
+            f"resume it, give {'that' if description.external else 'no other'} model, as it was."
+        )
     if duration is not None:
         if settings.steps(duration) < checkpoint.step:
             reached = checkpoint.step * settings.timestep_fs / 1000
@@ -168,21 +181,18 @@ def _same_file(first: object, second: object) -> bool:
     return len(names) == 2 and os.path.samefile(*names)
 
 
-def _same_model(
-    folder: Path, external: str | None, model: AnyModel, device: str | torch.device
-) -> AnyEngine:
-    """A name in the folder is never imported: opening a run must not execute what it says."""
-    own = None if external else Engine(folder / stored.MODEL, device=device)
-    engine = own if own and model is None else open_engine(model, device=device)
-    if isinstance(engine, External):
-        same = engine.name == external
-    else:
-        same = own is not None and all(map(torch.equal, engine.weights, own.weights))
-    if not same:
-        raise InputError(
-            f"The run in {folder} used {external or 'the model stored there'}. To resume it, give "
-            f"{'that' if external else 'no other'} model."
-        )
+def _is_same_model(folder: Path, external: str | None, engine: AnyEngine) -> bool:
+    if external != (engine.name if isinstance(engine, External) else None):
+        return False
+    atoms, energy = stored.first_energy(folder)
+    tolerance = 1e-3 + 1e-6 * abs(energy)
+    return bool(abs(engine(Batch.from_atoms([atoms])).energy[0] - energy) < tolerance)
+
+
+def _with_extras(engine: AnyEngine, source: Source | None, settings: Settings) -> AnyEngine:
+    """A calculator may read the input's own tags and atomic charges."""
+    if isinstance(engine, CalculatorModel) and source is not None and settings.system is None:
+        engine.given = given_atoms(source, settings.reading)
     return engine
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from ase import Atoms
 from ase.cell import Cell
 from ase.geometry import complete_cell
+from ase.md.velocitydistribution import Stationary
 
 from nnpot.analysis.source import Source
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
+from nnpot.external.base import External
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
 from nnpot.runtime.batch import Batch
@@ -39,6 +41,7 @@ def prepare(
         raise InputError("A barostat would move the fixed atoms. Use nvt, or release them.")
     setup = _repartitioned(start.setup, settings.hydrogen_mass)
     state = State(start.positions, 0 * start.positions, start.cell)
+    _try_once(engine, setup.region_atoms(state))
     if settings.minimise:
         progress("Minimising", 0, None)
         if setup.classical is None:
@@ -47,7 +50,7 @@ def prepare(
             state = find_plugin(settings.engine).minimised(setup, engine, hardware, state)
     # From a minimum, half of the kinetic energy turns potential within a few vibrations.
     kelvin = settings.temperature_k * (1 + (bool(settings.minimise) and setup.classical is None))
-    state = state._replace(velocities=_velocities(setup.masses, kelvin, settings.seed))
+    state = state._replace(velocities=_velocities(setup, state.positions, kelvin, settings.seed))
     # What the engine or the model refuses must show before an earlier run is replaced.
     trial = find_plugin(settings.engine).Driver(setup, engine, settings, hardware)
     trial.load(state)
@@ -56,10 +59,7 @@ def prepare(
 
 
 def _read(source: Source, engine: AnyEngine, settings: Settings) -> Start:
-    plugin, choice = (
-        find_plugin(settings.engine),
-        (settings.select, settings.record, settings.charge),
-    )
+    plugin, choice = find_plugin(settings.engine), (settings.reading, settings.record)
     if not settings.has_classical:
         return all_neural(source, engine.model, *choice)
     if not hasattr(plugin, "solvated"):
@@ -109,13 +109,33 @@ def _relaxed(setup: Setup, engine: AnyEngine, state: State) -> State:
     return state._replace(positions=result.batch.positions)
 
 
-def _velocities(masses: np.ndarray, kelvin: float, seed: int) -> np.ndarray:
-    """Å/fs, at exactly this temperature, and with no drift unless some atoms are fixed."""
-    moving = masses > 0
-    velocities = np.random.default_rng(seed).standard_normal((len(masses), 3))
-    velocities *= (moving / np.sqrt(np.where(moving, masses, 1.0)))[:, None]
-    n_free = 3 * moving.sum()
-    if moving.all() and len(masses) > 1:
-        velocities, n_free = velocities - masses @ velocities / masses.sum(), n_free - 3
-    twice_kinetic = max(masses @ np.vecdot(velocities, velocities), 1e-30)
-    return FEMTOSECOND * velocities * np.sqrt(n_free * BOLTZMANN * kelvin / twice_kinetic)
+def _try_once(engine: AnyEngine, atoms: Atoms) -> None:
+    """Other people's models raise anything, on elements or arguments that they do not know."""
+    if isinstance(engine, External):
+        try:
+            if np.isnan(engine(Batch.from_atoms([atoms])).energy[0]):
+                raise ValueError("it gave no energy")
+        except Exception as error:
+            reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+            raise InputError(
+                f"{engine.name} failed on the structure ({reason}). Check its elements, charge and "
+                "cell. A torch module must take (numbers, positions) and return one energy."
+            ) from error
+
+
+def _velocities(setup: Setup, positions: np.ndarray, kelvin: float, seed: int) -> np.ndarray:
+    """Å/fs, at exactly this temperature, and without the `n_collective` motions."""
+    masses = setup.masses
+    noise = np.random.default_rng(seed).standard_normal(positions.shape)
+    atoms = Atoms(positions=positions, masses=np.maximum(masses, 1e-9))
+    atoms.set_momenta(noise * np.sqrt(masses)[:, None])
+    if setup.n_collective:
+        Stationary(atoms, preserve_temperature=False)
+    if setup.n_collective > 3:
+        velocities, arms = atoms.get_velocities(), positions - atoms.get_center_of_mass()
+        inertia = masses @ np.vecdot(arms, arms) * np.eye(3) - (masses * arms.T) @ arms
+        spin = np.linalg.pinv(inertia, 1e-6) @ atoms.get_angular_momentum()
+        atoms.set_velocities(velocities - np.cross(spin, arms))
+    wanted = 0.5 * (3 * np.count_nonzero(masses) - setup.n_collective) * BOLTZMANN * kelvin
+    scale = FEMTOSECOND * np.sqrt(wanted / max(atoms.get_kinetic_energy(), 1e-30))
+    return scale * atoms.get_velocities() * (masses > 0)[:, None]

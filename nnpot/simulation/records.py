@@ -16,7 +16,7 @@ from nnpot.runtime.engine import Engine
 from nnpot.simulation.engines import Driver, Setup, State
 from nnpot.simulation.folder import LAST_GOOD, LOG, Checkpoint, save_checkpoint
 from nnpot.simulation.settings import Settings
-from nnpot.simulation.writers import Growing, Trajectory, extxyz_bytes
+from nnpot.simulation.writers import Growing, Trajectory, check_marks, extxyz_bytes
 from nnpot.units import BOLTZMANN, GRAM_PER_ML
 
 COLUMNS = (
@@ -34,9 +34,12 @@ class Recorder(ExitStack):
         super().__init__()
         self._folder, self._setup, self._engine, self._settings = folder, setup, engine, settings
         path = folder / f"trajectory.{settings.format}"
-        trajectory = Trajectory(path, at.sizes[0], at.step, settings.stride, settings.timestep_fs)
+        check_marks([path, folder / LOG], at.marks)
+        trajectory = Trajectory(
+            path, at.marks[0].size, at.step, settings.stride, settings.timestep_fs
+        )
         self._trajectory = self.enter_context(closing(trajectory))
-        self._log = self.enter_context(closing(Growing(folder / LOG, at.sizes[1])))
+        self._log = self.enter_context(closing(Growing(folder / LOG, at.marks[1].size)))
         if not self._log.size:
             self._log.append(f"{COLUMNS}\n".encode())
         fragments = sorted(setup.graph.fragments, key=len, reverse=True)
@@ -46,8 +49,8 @@ class Recorder(ExitStack):
         """Add a frame and its row."""
         setup, (potential, kinetic) = self._setup, driver.energies()
         n_free = 3 * int(np.count_nonzero(setup.masses)) - driver.n_held
-        # Without a thermostat the centre of mass stays at rest.
-        n_free -= 3 * bool(self._settings.ensemble == "nve" and setup.masses.all() and n_free > 3)
+        if self._settings.ensemble == "nve" and not self._settings.equilibrate_ps:
+            n_free -= setup.n_collective
         volume = GRAM_PER_ML * float(np.prod(np.diag(state.cell))) if setup.pbc.all() else np.nan
         energy_std, force_std, atom, unfamiliar = self._uncertainty(state)
         self._trajectory.write(self._atoms(state), step)
@@ -60,10 +63,8 @@ class Recorder(ExitStack):
 
     def checkpoint(self, step: int, state: State) -> None:
         """Store this state, once the frames up to it are on the disk."""
-        self._trajectory.sync()
-        self._log.sync()
-        sizes = self._trajectory.size, self._log.size
-        save_checkpoint(self._folder, Checkpoint(step, state, sizes))
+        marks = self._trajectory.mark(), self._log.mark()
+        save_checkpoint(self._folder, Checkpoint(step, state, marks))
 
     def last_good(self, state: State) -> Path:
         """Store the state before a failure."""
@@ -86,14 +87,11 @@ class Recorder(ExitStack):
         engine, setup, region = self._engine, self._setup, self._setup.region
         if not isinstance(engine, Engine):
             return np.nan, np.nan, "", ""
-        graph, positions = region.piece.graph, state.positions[region.piece.indices]
-        pbc = setup.pbc & region.sees_images(len(setup.masses))
-        atoms = Atoms(graph.numbers, region.piece.capped(positions), cell=state.cell, pbc=pbc)
-        atoms.info["charge"] = region.charge
+        graph, atoms = region.piece.graph, setup.region_atoms(state)
         last = engine(Batch.from_atoms([atoms])).last
         force_std = engine.model.uncertainty("force", last)
         bonds = atoms.positions[graph.bonds[:, 0]] - atoms.positions[graph.bonds[:, 1]]
-        lengths = find_mic(bonds, atoms.cell, pbc)[1] if len(bonds) else np.zeros(0)
+        lengths = find_mic(bonds, atoms.cell, atoms.pbc)[1] if len(bonds) else np.zeros(0)
         (unfamiliar,), (atom,) = doubts(graph, lengths[None], force_std[None])
         energy_std = float(engine.model.uncertainty("energy", last.sum(axis=0)))
         return energy_std, force_std.max(), int(region.piece.owners[atom]), bool(unfamiliar)

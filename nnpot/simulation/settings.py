@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from nnpot.analysis.source import Reading
 from nnpot.errors import InputError, check_choice, check_range
 
 ENSEMBLES = ("nve", "nvt", "npt")
 FORMATS = ("dcd", "xtc", "extxyz")
 LIGAND_FIELDS = ("auto", "mmff", "openff")
+AMBER = (".prmtop", ".parm7", ".prm7")
 MOST_FRAMES = 1000
 """Unless the interval is given."""
 
@@ -39,6 +41,9 @@ class Settings:
     select: str | None = None
     record: str | None = None
     charge: int | None = None
+    top: str | None = None
+    template: str | None = None
+    elements: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         check_range("time step", self.timestep_fs, 0.01, 4, "fs")
@@ -60,6 +65,26 @@ class Settings:
         check_choice("ligand field", self.ligand_field, LIGAND_FIELDS)
         if self.system is not None and self.builds_box:
             raise InputError("A ready system has its surroundings. Leave out solvate and protein.")
+        if (self.top or "").lower().endswith(AMBER) and not (self.select or self.builds_box):
+            raise InputError(f"To use the force field in {self.top}, give it as the system.")
+        if self.pressure_bar != Settings.pressure_bar and not (
+            self.ensemble == "npt" or self.builds_box
+        ):
+            raise InputError("A pressure needs a barostat. Choose the ensemble npt.")
+        usual = Settings.padding_angstrom, Settings.ligand_field
+        if (self.padding_angstrom, self.ligand_field) != usual and not self.builds_box:
+            raise InputError("The padding and the ligand field are for added water. Add solvate.")
+
+    @property
+    def reading(self) -> Reading:
+        """How the input is read."""
+        return Reading(
+            top=self.top,
+            select=self.select,
+            charge=self.charge,
+            template=self.template,
+            elements=self.elements or {},
+        )
 
     @property
     def builds_box(self) -> bool:
@@ -85,10 +110,12 @@ class Settings:
 
     def settled(self, *, periodic: bool) -> Settings:
         """With the defaults that depend on the input."""
+        # A cell as given may be a minimum, which would leave NVE at half the temperature.
+        longest = 10.0 if self.has_classical else 1.0 * (periodic and self.ensemble == "nve")
         usual = {
             "ensemble": "npt" if self.builds_box else "nvt",
             "minimise": self.has_classical or not periodic,
-            "equilibrate_ps": min(10.0, self.duration_ps) * self.has_classical,
+            "equilibrate_ps": min(longest, self.duration_ps),
             "save_every_fs": self.stride * self.timestep_fs,
         }
         unset = {name: value for name, value in usual.items() if getattr(self, name) is None}

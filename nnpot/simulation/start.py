@@ -10,15 +10,15 @@ import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.constraints import FixAtoms
-from ase.data import chemical_symbols
+from ase.data import atomic_masses, chemical_symbols
 
 from nnpot.analysis.elements import settle_elements
 from nnpot.analysis.formats import MOLFILES, Stream
 from nnpot.analysis.library import read_entries
 from nnpot.analysis.source import (
+    MAX_ATOMS,
     Reading,
     Source,
-    Top,
     choose_atoms,
     is_smiles,
     open_frames,
@@ -28,6 +28,8 @@ from nnpot.analysis.source import (
 from nnpot.analysis.subject import Subject, System
 from nnpot.chemistry.electrons import agreed_charge, check_singlet
 from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.lewis import STATES
+from nnpot.chemistry.whole import is_network
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.runtime.region import Region, find_region
@@ -48,59 +50,67 @@ class Start:
 
 
 def read_molecule(
-    source: Source, model: Model | None, select: str | None, record: str | None, charge: int | None
+    source: Source, model: Model | None, reading: Reading, record: str | None
 ) -> Subject:
     """Whole molecules, taken out of any box and checked as the analysis checks them."""
-    is_molfile = isinstance(source, str | os.PathLike) and str(source).lower().endswith(MOLFILES)
-    if record is not None and not is_molfile:
+    entries = read_entries([str(source)]) if _is_molfile(source) else []
+    if record is not None and not entries:
         raise InputError("Only an SDF file has records. Leave out record.")
-    entries = read_entries([str(source)]) if is_molfile else []
     if record is None and len(entries) < 2:
-        subject = open_source(source, model, Reading(select=select, charge=charge))
+        subject = open_source(source, model, reading)
     else:
         chosen = [entry for entry in entries if entry.name == record]
         chosen = chosen or [entry for k, entry in enumerate(entries, 1) if str(k) == record]
-        if len(chosen) != 1 or select is not None:
+        if len(chosen) != 1 or reading.select is not None:
             names = ", ".join(entry.name for entry in entries[:20])
             raise InputError(
                 f"{source} has {len(entries)} records: {names}. Choose one, by its name or its "
                 "number from 1, with --record (record= in Python) and no selection."
             )
-        subject = chosen[0].open(model, charge)
+        subject = chosen[0].open(model, reading.charge)
     if len(subject.indices) > subject.n_own:
-        raise InputError(f"{select!r} selects part of a molecule. Select whole molecules.")
+        raise InputError(f"{reading.select!r} selects part of a molecule. Select whole molecules.")
+    given = given_atoms(source, reading)
+    if given is not None and (given.constraints or _has_isotopes(given)):
+        raise InputError(
+            "The input has constraints or masses of its own, which are kept only when it is "
+            "simulated whole and alone. Remove them."
+        )
+    if subject.system.pbc.any():
+        subject.notes.append("The molecule was taken out of its box.")
     return subject
 
 
-def all_neural(
-    source: Source, model: Model | None, select: str | None, record: str | None, charge: int | None
-) -> Start:
+def given_atoms(source: Source, reading: Reading) -> Atoms | None:
+    """The first frame with all that ASE knows of it, unless the input is SMILES or a molfile."""
+    return None if _has_orders(source) else open_frames(source, reading.top)[1].first
+
+
+def all_neural(source: Source, model: Model | None, reading: Reading, record: str | None) -> Start:
     """A start in which the model describes every atom."""
-    is_text = isinstance(source, str | os.PathLike)
-    has_orders = is_text and (str(source).lower().endswith(MOLFILES) or is_smiles(str(source)))
-    if not (has_orders or select or record):
-        return _as_given(open_frames(source, None)[1], model, charge)
-    subject = read_molecule(source, model, select, record, charge)
-    atoms, graph = subject.atoms(subject.first_frame()), subject.graph
-    setup = Setup(graph, atoms.get_masses(), atoms.pbc, Region(subject.piece, subject.charge))
-    topology = named_topology(graph, None if subject.stated is None else subject.stated.charges)
-    return Start(setup, topology, atoms.positions, atoms.cell.array, subject.notes)
+    if _has_orders(source) or reading.select or record:
+        subject = read_molecule(source, model, reading, record)
+        atoms, graph = subject.atoms(subject.first_frame()), subject.graph
+        setup = Setup(graph, atoms.get_masses(), atoms.pbc, Region(subject.piece, subject.charge))
+        topology = named_topology(graph, None if subject.stated is None else subject.stated.charges)
+        return Start(setup, topology, atoms.positions, atoms.cell.array, subject.notes)
+    # With its cell, its masses and its fixed atoms. It need not consist of molecules.
+    stream = open_frames(source, reading.top)[1]
+    graph, region, notes = _region_in(stream, model, reading)
+    atoms, named = stream.first, stream.topology and with_bonds(stream.topology, graph)
+    setup, cell = Setup(graph, _masses(atoms), atoms.pbc, region), atoms.cell[:] * atoms.pbc.any()
+    return Start(setup, named or named_topology(graph, None), atoms.positions, cell, notes)
 
 
 def read_region(
-    source: Source, top: Top, select: str | None, model: Model | None, charge: int | None
+    source: Source, model: Model | None, reading: Reading, record: str | None
 ) -> Region:
     """The selected atoms, or all, at their indices in the input."""
-    if select is None and top is None:
-        return all_neural(source, model, None, None, charge).setup.region
+    if reading.select is None or record is not None:
+        return all_neural(source, model, reading, record).setup.region
     if isinstance(source, str) and is_smiles(source):
         raise InputError("A selection needs the System's own order of atoms. Give its PDB file.")
-    stream = open_frames(source, top)[1]
-    atoms = stream.first
-    atoms.numbers = settle_elements(atoms, stream.topology, {}, [])
-    whole = System(Graph.from_atoms(atoms), np.arange(len(atoms)), atoms.pbc, stream.topology)
-    chosen = choose_atoms(select or "all", whole)
-    return find_region(whole.graph, chosen, model, charge, formal=stream.formal)
+    return _region_in(open_frames(source, reading.top)[1], model, reading)[1]
 
 
 def named_topology(
@@ -139,28 +149,48 @@ def with_bonds(topology: mdtraj.Topology, graph: Graph) -> mdtraj.Topology:
     return copy
 
 
-def _as_given(stream: Stream, model: Model | None, charge: int | None) -> Start:
-    """With its cell, its masses and its fixed atoms. It need not consist of molecules."""
+def _region_in(
+    stream: Stream, model: Model | None, reading: Reading
+) -> tuple[Graph, Region, list[str]]:
+    """The bonds of all the stream's atoms, the region of the selected ones, and notes."""
     atoms, notes = stream.first, list(stream.notes)
     check_singlet(atoms)
-    atoms.numbers = settle_elements(atoms, stream.topology, {}, notes)
-    graph, total = (
-        Graph.from_atoms(atoms),
-        agreed_charge({"its own": stream.charge, "given": charge}),
+    numbers = settle_elements(atoms, stream.topology, reading.elements, notes)
+    graph = Graph.from_atoms(Atoms(numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc))
+    chosen = np.arange(len(atoms))
+    if reading.select is not None:
+        chosen = choose_atoms(reading.select, System(graph, chosen, atoms.pbc, stream.topology))
+    own = stream.charge if len(chosen) == len(atoms) else None
+    total = agreed_charge({"the input's own": own, "the one given": reading.charge})
+    is_crystal = (
+        atoms.pbc.any()
+        and len(chosen) == len(atoms)
+        and (not np.isin(numbers, [*STATES]).all() or is_network(atoms, graph))
     )
-    if model is not None and not atoms.pbc.any() and atoms.numbers.all():
-        # Only this check of a molecule's shape finds a missing hydrogen or a wrong charge.
-        checked = open_stream("", replace(stream, notes=[]), model, Reading(charge=charge))
-        total, notes = checked.charge, list(dict.fromkeys(notes + checked.notes))
-    region = find_region(graph, np.arange(len(atoms)), model, total, formal=stream.formal)
+    is_whole = numbers[chosen].all() and not len(graph.bonds_leaving(chosen))
+    if is_crystal:
+        total = total or 0
+    # Only the analysis's checks of a molecule's shape find a missing hydrogen or a wrong charge.
+    # Another model may be meant for what they would refuse.
+    elif is_whole and len(chosen) <= MAX_ATOMS and (model is not None or total is None):
+        checked = open_stream("", stream, model, replace(reading, select=reading.select or "all"))
+        total, notes = checked.charge, checked.notes
+    region = find_region(graph, chosen, model, total, formal=stream.formal)
     if total is None:
         notes.append(f"The total charge, {region.charge}, was inferred from the bonds.")
-    setup = Setup(graph, _masses(atoms), atoms.pbc, region)
-    named = stream.topology and with_bonds(stream.topology, graph)
-    start = Start(
-        setup, named or named_topology(graph, None), atoms.positions, atoms.cell[:], notes
-    )
-    return start if atoms.pbc.any() else replace(start, cell=np.zeros((3, 3)))
+    return graph, region, notes
+
+
+def _is_molfile(source: Source) -> bool:
+    return isinstance(source, str | os.PathLike) and str(source).lower().endswith(MOLFILES)
+
+
+def _has_orders(source: Source) -> bool:
+    return _is_molfile(source) or (isinstance(source, str) and is_smiles(source))
+
+
+def _has_isotopes(atoms: Atoms) -> bool:
+    return not np.allclose(atoms.get_masses(), atomic_masses[atoms.numbers], atol=0.05)
 
 
 def _masses(atoms: Atoms) -> np.ndarray:

@@ -7,7 +7,10 @@ import io
 import os
 import struct
 import tempfile
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import mdtraj
 import numpy as np
@@ -24,15 +27,36 @@ DCD_TIME_UNIT = 48.88821
 """Femtoseconds."""
 
 
+class Mark(NamedTuple):
+    """A place in a file: its `size` in bytes, and the CRC-32 of the bytes just before."""
+
+    size: int = 0
+    checksum: int = 0
+
+
+def check_marks(paths: Sequence[Path], marks: Sequence[Mark]) -> None:
+    """Refuse files that were changed or replaced, before any is cut back."""
+    for path, mark in zip(paths, marks, strict=True):
+        if mark.size and not (path.is_file() and _mark(path, mark.size) == mark):
+            raise InputError(
+                f"{path} is missing, or has changed since the checkpoint. Put it back as it was, "
+                "or start again in another folder."
+            )
+
+
+def _mark(path: Path, size: int) -> Mark:
+    # The first bytes of a DCD file change with every frame.
+    start = min(size, max(size - 512, 48))
+    with path.open("rb") as file:
+        file.seek(start)
+        return Mark(size, zlib.crc32(file.read(size - start)))
+
+
 class Growing:
     """A file that is cut back to `size` bytes, and then grows by whole records or not at all."""
 
     def __init__(self, path: Path, size: int) -> None:
-        if size and not (path.is_file() and path.stat().st_size >= size):
-            raise InputError(
-                f"{path} is missing, or shorter than its checkpoint says. Put it back, or start "
-                "again in another folder."
-            )
+        self._path = path
         self.size = size
         self._file = path.open("r+b" if size else "wb", buffering=0)
         self._file.truncate(size)
@@ -49,9 +73,10 @@ class Growing:
             raise
         self.size += len(record)
 
-    def sync(self) -> None:
-        """Wait until the disk has it."""
+    def mark(self) -> Mark:
+        """Its end, once the disk has all of it."""
         os.fsync(self._file.fileno())
+        return _mark(self._path, self.size)
 
     def close(self) -> None:
         """Release the file."""

@@ -34,6 +34,8 @@ class Driver:
     def __init__(
         self, setup: Setup, engine: AnyEngine, settings: Settings, hardware: Hardware
     ) -> None:
+        if hardware != Hardware():
+            raise InputError("The platform and the bridge are OpenMM's. Leave them out with ASE.")
         self._engine, self._settings = engine, settings
         atoms = self._atoms = Atoms(setup.graph.numbers, pbc=setup.pbc)
         atoms.info["charge"] = setup.region.charge

@@ -13,6 +13,7 @@ from openmm import app, unit
 from nnpot.analysis.source import Source, choose_atoms, open_frames
 from nnpot.analysis.subject import System
 from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.simulation.engines import Setup
@@ -30,7 +31,7 @@ def ready(source: Source, model: Model | None, settings: Settings) -> Start:
     """The System XML or Amber topology `settings.system`, at the coordinates of `source`."""
     topology, system = _read(Path(str(settings.system)))
     named = topology and mdtraj.Topology.from_openmm(topology)
-    stream = open_frames(source, named)[1]
+    stream = open_frames(source, named or settings.top)[1]
     if stream.topology is None:
         raise InputError("A System XML has no names or bonds. Give its coordinates as a PDB file.")
     first, notes = stream.first, list(stream.notes)
@@ -45,6 +46,9 @@ def ready(source: Source, model: Model | None, settings: Settings) -> Start:
         ]
         cell = first.cell.array if first.pbc.all() else np.array(default)
     graph = graph_of(topology)
+    # Some programs wrap atom by atom.
+    if (graph.lengths(first.positions) > LONGEST_BOND).any() and cell.any():
+        (first.positions,) = Unwrapper(graph)(first.positions[None], cell[None], np.ones(3, bool))
     if settings.select is not None:
         everything = System(graph, np.arange(len(first)), first.pbc, stream.topology)
         indices = choose_atoms(settings.select, everything)
