@@ -7,11 +7,15 @@ import pytest
 import torch
 from ase import Atoms
 
+from nnpot import InputError
+from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.pairs import find_pairs
 from nnpot.models.inputs import Table
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import evaluate
+from nnpot.runtime.neighbours import make_inputs
+from nnpot.runtime.search import batch_pairs
 from nnpot.runtime.tables import pad_pairs
 from nnpot.runtime.torch_search import torch_pairs
 from samples import ASPIRIN, assert_close, molecule, water_cell
@@ -108,7 +112,11 @@ def test_results_do_not_depend_on_the_width_of_the_tables(model):
     water = molecule("O")
     alone = engine(Batch.from_atoms([water]))
     for company, skin in (([water_cell()], 0.0), ([molecule(ASPIRIN)], 3.0)):
-        inputs = engine.inputs(Batch.from_atoms([water, *company]), skin)
+        batch, shape = Batch.from_atoms([water, *company]), engine.network.shape
+        pairs = batch_pairs(batch, batch.positions, shape.long_cutoff + skin)
+        inputs = make_inputs(
+            shape, batch, pairs, skin=skin, dtype=engine.dtype, device=engine.device
+        )
         padded = evaluate(engine.network, *inputs.flatten(), *engine.weights)
         assert_close(padded.forces[:3].cpu(), alone.forces, 1e-10)
         assert_close(padded.energies[:3].cpu(), alone.energies, 1e-10)
@@ -127,6 +135,27 @@ def test_kept_lists_equal_fresh_ones_as_atoms_drift_crowd_and_wrap(trained):
         assert_close(
             binding(atoms.positions).forces, engine(Batch.from_atoms([atoms])).forces, 1e-9
         )
+
+
+@pytest.mark.parametrize("atoms", [water_cell(), molecule("CO.O")], ids=["crowded", "compact"])
+def test_lists_that_are_cut_down_or_never_expire_equal_fresh_ones(trained, atoms):
+    """Pitfall 9. The last water drifts off, beyond both cutoffs, and back."""
+    engine, rng = Engine(trained, dtype="float64", compile="never"), np.random.default_rng(0)
+    atoms = atoms.copy()
+    last = Graph.from_atoms(atoms).fragments[-1]
+    atoms.positions[last] -= (0 if atoms.pbc.any() else 1.5, 0, 0)
+    binding = engine.bind(Batch.from_atoms([atoms]))
+    for step in range(24):
+        atoms.positions += rng.normal(0, 0.02, atoms.positions.shape)
+        if step > 3 and not atoms.pbc.any():
+            atoms.positions[last] += (1.2 if step < 15 else -1.2, 0, 0)
+        fresh = engine(Batch.from_atoms([atoms]))
+        assert_close(binding(atoms.positions).forces, fresh.forces, 1e-9)
+    kept = binding._blocks[0]._inputs
+    assert kept._candidates is not None if atoms.pbc.any() else kept._has_every_pair
+    atoms.positions[1] = atoms.positions[0] + 0.01
+    with pytest.raises(InputError, match="overlap"):
+        binding(atoms.positions)
 
 
 def test_a_batch_of_many_blocks_equals_its_structures(trained):

@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
+import torch
 from ase import Atoms
 from ase.calculators.fd import calculate_numerical_forces, calculate_numerical_stress
 from hypothesis import given
@@ -12,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax
+from nnpot.models.geometry import describe
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from samples import ASPIRIN, assert_close, exact, molecule, water_cell
@@ -121,6 +123,14 @@ def nve_energies(engine, picoseconds, timestep):
     )
     frames = simulate(engine, start, settings, at_minimum=True)
     return np.array([(f.time_ps, f.energy[0] + f.kinetic_energy[0]) for f in frames]).T
+
+
+def test_the_basis_holds_no_subnormal_number(trained):
+    """They are slow on a CPU."""
+    distances = torch.linspace(0.7, 5.1, 5000)[None]
+    vectors = (0.48 * distances, 0.6 * distances, 0.64 * distances)
+    for values in describe(vectors, distances, trained.network.shape):
+        assert values[values != 0].abs().min() > 1e-30
 
 
 @pytest.mark.compiler

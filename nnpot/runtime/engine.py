@@ -19,14 +19,12 @@ from nnpot.runtime.batch import Batch, Response
 from nnpot.runtime.checks import check_batch, check_contacts
 from nnpot.runtime.devices import choose_device, choose_dtype, one_thread
 from nnpot.runtime.forces import evaluate, evaluate_strained, weights_of
-from nnpot.runtime.neighbours import make_inputs
+from nnpot.runtime.neighbours import KeptInputs, make_inputs
 from nnpot.runtime.programs import Program
 from nnpot.runtime.search import batch_pairs
 
 Compile = Literal["auto", "wait", "never"]
 Traced = Callable[..., Sequence[Tensor]]
-SKIN = 0.5
-"""Å. Neighbour lists reach this much farther, and serve until an atom has moved half of it."""
 ATOMS_PER_BLOCK = {"cpu": 300, "cuda": 20_000}
 """A batch is evaluated in blocks of whole structures, which on a CPU stay in cache."""
 ONE_THREAD_BELOW = 600
@@ -105,13 +103,15 @@ class Engine:
         """eV. What its energy of these atoms leaves out: the sum of their element references."""
         return float(self.model.reference_energies(numbers).sum())
 
-    def inputs(self, batch: Batch, skin: float = 0.0, strict: bool = True) -> Inputs:
+    def inputs(
+        self,
+        batch: Batch,
+    ) -> Inputs:
         """The network's inputs for a batch whose composition has been checked."""
         shape = self.network.shape
-        pairs = batch_pairs(batch, batch.positions, shape.long_cutoff + skin)
-        if strict:
-            check_contacts(batch, pairs)
-        return make_inputs(shape, batch, pairs, skin=skin, dtype=self.dtype, device=self.device)
+        pairs = batch_pairs(batch, batch.positions, shape.long_cutoff)
+        check_contacts(batch, pairs)
+        return make_inputs(shape, batch, pairs, dtype=self.dtype, device=self.device)
 
     def threads(self, n_atoms: int) -> AbstractContextManager[None]:
         """A block in which torch has the number of threads that suits this much work."""
@@ -179,26 +179,12 @@ class _Block:
     """Structures that go through the network together, and their neighbour lists."""
 
     def __init__(self, engine: Engine, batch: Batch, strict: bool) -> None:
-        self._engine, self._batch, self._strict = engine, batch, strict
-        self._listed_at = np.full_like(batch.positions, np.nan)
-        self._skin = 0.0
-        self._tensors: list[Tensor] = []
+        self._engine = engine
+        self._inputs = KeptInputs(engine.network.shape, batch, engine.dtype, engine.device, strict)
 
     def __call__(self, positions: np.ndarray, virial: bool) -> list[np.ndarray]:
         # The virial slows the evaluation, so that is a program of its own.
         engine, run = self._engine, self._engine.function(evaluate_strained if virial else evaluate)
-        positions = np.array(positions, dtype=np.float64, order="C")
-        travel = positions - self._listed_at
-        moved = np.vecdot(travel, travel).max() ** 0.5
         with engine.threads(len(positions)):
-            if not moved <= self._skin / 2:
-                # A skin costs time in every call, and repays it only if the steps are small.
-                skin = SKIN if moved < SKIN else 0.0
-                inputs = engine.inputs(self._batch.moved(positions), skin, self._strict)
-                self._tensors = [*inputs.flatten()[1:], *engine.weights]
-                self._listed_at, self._skin = positions, skin
-            current = torch.from_numpy(positions)
-            if engine.device.type == "cpu":
-                return [output.numpy() for output in run([current, *self._tensors])]
-            outputs = run([current.to(engine.device), *self._tensors])
-            return [output.cpu().numpy() for output in outputs]
+            tensors = self._inputs(np.array(positions, dtype=np.float64, order="C"))
+            return [output.numpy(force=True) for output in run(tensors + engine.weights)]

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from nnpot.models.model import Model
 from nnpot.runtime.checks import CLOSEST
-from nnpot.runtime.engine import SKIN
 from nnpot.runtime.links import Links
+from nnpot.runtime.neighbours import SKIN
 from nnpot.runtime.region import Region
 from nnpot.runtime.tables import pad_pairs
 from nnpot.runtime.torch_search import torch_pairs

@@ -95,6 +95,7 @@ def compile_package(
     options = {"cpp.threads": 1, "compile_threads": 1, "aot_inductor.package": True}
     # Precompiled headers take longer to make than one use saves, and 140 MB of temporary space.
     options["aot_inductor.precompile_headers"] = False
+    # The sums over harmonics and radial functions then become part of the loop over neighbours.
     options["unroll_reductions_threshold"] = 13
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
