@@ -19,7 +19,7 @@ def resident_mb():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
-def fifths(molecule, engine, model, n_steps):
+def fifths(molecule, engine, n_steps):
     """Processor milliseconds for a step, and megabytes, at the end of each fifth of the run."""
     marks = {}
 
@@ -28,7 +28,7 @@ def fifths(molecule, engine, model, n_steps):
             marks[fifth] = done, time.process_time(), resident_mb()
 
     with tempfile.TemporaryDirectory() as folder:
-        options = {"engine": engine, "model": model, "duration_ps": n_steps / 1000}
+        options = {"engine": engine, "duration_ps": n_steps / 1000}
         nnpot.md(molecule, out=folder, progress=progress, **options)
     steps, seconds, megabytes = np.array([*marks.values()]).T
     return 1000 * np.diff(seconds) / np.diff(steps), megabytes[1:]
@@ -38,11 +38,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--molecule", default="aspirin", help="a name, or SMILES")
     parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--model", help="as in `nnpot md`, such as aimnet2 or xtb")
     args = parser.parse_args()
     Engine(compile="wait")
     for engine in ("openmm", "ase"):
-        times, memory = fifths(systems.build(args.molecule), engine, args.model, args.steps)
+        times, memory = fifths(systems.build(args.molecule), engine, args.steps)
         print(f"{engine:<7}ms a step {times.round(2)}  MB {memory.round(1)}", flush=True)
 
 

@@ -30,7 +30,7 @@ def fate(engine, atoms, settings):
     except SimulationError as error:
         return str(error)
     ends = (atoms, last.batch.to_atoms()[0])
-    before, after = ({*map(tuple, Graph.from_atoms(a).bonds.tolist())} for a in ends)
+    before, after = (Graph.from_atoms(a).bond_set for a in ends)
 
     def named(bonds):
         return [f"{atoms.symbols[i]}{i}-{atoms.symbols[j]}{j}" for i, j in bonds]

@@ -19,14 +19,14 @@ from nnpot.external.lookup import AnyEngine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 ROUGH_FMAX, ROUGH_STEPS = 0.03, 80
-"""eV/Å and steps. They order conformers to about 0.1 kcal/mol; only the best is taken further."""
+"""eV/Å and steps. They are enough to order conformers; only the best is taken further."""
 
 
 def relaxed(engine: AnyEngine, subject: Subject) -> Subject:
     """The subject with one frame: the minimum nearest to its first."""
     result = relax(engine, subject.batch(subject.first_frame()[None]))
     graph, notes = Graph.from_atoms(result.batch.to_atoms()[0]), list(subject.notes)
-    if changed := _bond_set(graph) ^ _bond_set(subject.graph):
+    if changed := graph.bond_set ^ subject.graph.bond_set:
         listed = ", ".join(
             subject.label(pair)["atoms"].replace(" ", "-") for pair in sorted(changed)
         )
@@ -92,8 +92,4 @@ def smiles_of(subject: Subject, positions: np.ndarray) -> str:
 
 
 def _is_intact(atoms: Atoms, graph: Graph) -> bool:
-    return _bond_set(Graph.from_atoms(atoms)) == _bond_set(graph)
-
-
-def _bond_set(graph: Graph) -> set[tuple[int, ...]]:
-    return {*map(tuple, graph.bonds.tolist())}
+    return Graph.from_atoms(atoms).bond_set == graph.bond_set

@@ -71,10 +71,9 @@ class Details:
         for group in filter(len, (group[group < subject.n_own] for group in graph.groups)):
             rows.append(("ring system" if np.isin(group, in_ring).any() else "chain", group))
         rows += [("residue", atoms) for atoms in self.residues if len(self.residues) > 1]
-        bonds = {*map(tuple, graph.bonds.tolist())}
         gaps = np.mean([cdist(frame[own], frame[own]) for frame in self.frames[1:]], axis=0)
         pairs = np.argwhere(np.triu(gaps < CONTACT, 1))
-        kinds = [("bond" if tuple(pair) in bonds else "contact", pair) for pair in pairs]
+        kinds = [("bond" if tuple(pair) in graph.bond_set else "contact", pair) for pair in pairs]
 
         table = pd.DataFrame(
             [{"kind": kind, **subject.label(atoms)} for kind, atoms in rows + kinds]

@@ -15,7 +15,7 @@ from nnpot.chemistry.caps import cut_out
 from nnpot.chemistry.charge import infer_charge
 from nnpot.chemistry.electrons import stated_charge, stated_state
 from nnpot.chemistry.graph import Graph
-from nnpot.dynamics.adducts import bind, relax_hosts, screen
+from nnpot.dynamics.adducts import Host, bind, relax_hosts, screen
 from nnpot.dynamics.probes import PROBES, Probe
 from nnpot.errors import InputError
 from nnpot.models.storage import resolve
@@ -93,7 +93,9 @@ def site_target(engine: Engine, atoms: Atoms, name: str, site: int) -> Target:
     probe, graph = PROBES[name], _molecular_graph(engine, atoms)
     if site not in (sites := probe.sites(graph)):
         raise InputError(f"Atom {site} is no site of the {name} probe. Its sites are {sites}.")
-    (host,) = relax_hosts(engine, [atoms], [graph], rigid=not probe.charge)
+    host = (
+        relax_hosts(engine, [atoms], [graph])[0] if probe.charge else Host(atoms, graph, np.nan, "")
+    )
     ((_, pose, _),) = screen(engine, probe, host, [(site,)])
     adduct = (
         bind(engine, probe, [(host, site, pose)])[0].atoms

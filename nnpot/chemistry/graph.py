@@ -64,6 +64,11 @@ class Graph:
         return neighbours
 
     @cached_property
+    def bond_set(self) -> set[tuple[int, ...]]:
+        """Each bond, with the lower index first."""
+        return {*map(tuple, np.sort(self.bonds).tolist())}
+
+    @cached_property
     def degrees(self) -> np.ndarray:
         """[atoms] How many bonds each atom has."""
         return np.bincount(self.bonds.ravel(), minlength=len(self.numbers))

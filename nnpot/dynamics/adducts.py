@@ -55,12 +55,9 @@ class Adduct:
 
 
 def relax_hosts(
-    engine: AnyEngine, structures: Sequence[Atoms], graphs: Sequence[Graph], *, rigid: bool = False
+    engine: AnyEngine, structures: Sequence[Atoms], graphs: Sequence[Graph]
 ) -> list[Host]:
-    """Each structure at the nearest minimum that has the bonds of its graph, or else as it is."""
-    if rigid:
-        energies = engine(Batch.from_atoms(structures)).energy.tolist()
-        return [Host(*row, "") for row in zip(structures, graphs, energies, strict=True)]
+    """Each structure at the nearest minimum that has the bonds of its graph."""
     bonds = [graph.bonds for graph in graphs]
     relaxed, flags = _relax_intact(engine, Batch.from_atoms(structures), bonds, effort=2)
     rows = zip(relaxed.batch.to_atoms(), graphs, relaxed.energy.tolist(), flags, strict=True)
@@ -141,7 +138,7 @@ def _relax_intact(
     )
     flags = []
     for row, atoms in enumerate(relaxed.batch.to_atoms()):
-        new = {*map(tuple, Graph.from_atoms(atoms).bonds)} - {*map(tuple, np.sort(bonds[row]))}
+        new = Graph.from_atoms(atoms).bond_set - Graph(atoms.numbers, bonds[row]).bond_set
         flag = "" if relaxed.converged[row] else "unconverged"
         flags.append("held" if relaxed.held[row] else "rearranged" if new else flag)
     return relaxed, flags
