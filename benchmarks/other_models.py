@@ -4,14 +4,12 @@ import argparse
 import os
 import tempfile
 import time
-from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pandas as pd
 
 import nnpot
-import rankings
 import systems
 from nnpot.external.lookup import open_engine
 from nnpot.progress import NS_PER_DAY
@@ -35,15 +33,10 @@ def timings(model):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["aimnet2", "xtb"], help="as in `nnpot md`")
-    parser.add_argument("--refs", type=Path, help="folder of reference tables, for halogenation")
-    parser.add_argument("--every", type=int, default=5, help="of its rows")
     args = parser.parse_args()
     models = {"nnpot": Engine(compile="wait").model}
     models |= {model.name: model for model in map(open_engine, args.models)}
     rows = {name: timings(model) for name, model in models.items()}
-    for name, model in models.items() if args.refs else ():
-        ((_, found),) = rankings.halogenation(model, args.refs, args.every)
-        rows[name] |= {f"halogenation {key}": value for key, value in found.items()}
     print(pd.DataFrame.from_dict(rows, orient="index").round(3).to_string())
 
 

@@ -14,13 +14,9 @@ from ase import Atoms
 from scipy.stats import spearmanr
 
 import nnpot
-from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.smiles import parse_smiles
 from nnpot.dynamics.basicity import PER_LOG_UNIT, basicity
 from nnpot.models.network import Network
-from nnpot.models.storage import resolve
 from nnpot.runtime.batch import Batch
-from nnpot.runtime.checks import check_elements
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.probe_fit import affinity_table, basicity_table
@@ -100,12 +96,10 @@ def control(model, refs, labels):
         yield f"untrained network, rings of {size}", row(part.score, part.dft, error)
 
 
-def halogenation(model, refs, every=1):
+def halogenation(model, refs):
     table, right, start = pd.read_csv(refs / "eas_regiosqm.csv", dtype=str), [], time.process_time()
-    for case in table[::every].itertuples():
+    for case in table.itertuples():
         with contextlib.suppress(nnpot.InputError):
-            # Every model gets the rows that the bundled one supports.
-            check_elements(resolve(None), Graph.from_rdkit(parse_smiles(case.smiles)).numbers)
             first = best(case.smiles, "electrophile", model).atoms.iloc[:1]
             right.append(bool({*" ".join(first).split()} & {*case.site_atoms.split()}))
     seconds = (time.process_time() - start) / len(right)

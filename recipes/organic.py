@@ -55,8 +55,8 @@ def main() -> None:
     parser.add_argument("--refs", type=Path, required=True, help="folder of reference tables")
     parser.add_argument("--teacher", default="aimnet2", help="or aimnet2_wb97m-d3_0.jpt")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--labels", type=int, default=470_000)
-    parser.add_argument("--minutes", type=float, default=176.0)
+    parser.add_argument("--labels", type=int, default=560_000)
+    parser.add_argument("--minutes", type=float, default=260.0)
     args = parser.parse_args()
 
     torch.set_num_threads(1)

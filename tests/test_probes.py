@@ -13,6 +13,7 @@ import nnpot
 from nnpot.analysis import protons
 from nnpot.analysis.statistics import ranked
 from nnpot.dynamics.ghost import ghost_energies
+from nnpot.dynamics.solvent import solvation
 from nnpot.runtime.batch import Batch
 from samples import assert_close, exact, molecule
 
@@ -29,7 +30,7 @@ def sites(source, probe, **options):
 def test_the_electrophile_goes_where_halogens_do(smiles, site):
     found = sites(smiles, "electrophile")
     assert found.index[0] == site
-    assert_close(found.score[site], sites(smiles, "proton").score[site], 1e-3)
+    assert_close(found.binding[site], sites(smiles, "proton").binding[site], 1e-3)
 
 
 def test_acceptors_come_in_the_order_of_their_pkbhx():
@@ -132,3 +133,29 @@ def test_a_result_can_be_pickled_before_its_explanations_are_made():
     copy = pickle.loads(pickle.dumps(result))
     pd.testing.assert_frame_equal(copy.explained, result.explained)
     pd.testing.assert_frame_equal(copy.relevance, result.relevance)
+
+
+def test_an_ion_has_borns_energy_and_two_far_apart_are_screened():
+    born = 14.3996 * (1 - 1 / 80) / (2 * 1.75)
+    assert_close(solvation(Atoms("Cl"), np.array([-1.0]), 80), born, 1e-4)
+    pair = Atoms("Cl2", [(0, 0, 0), (30, 0, 0)])
+    assert_close(
+        solvation(pair, np.array([1.0, -1.0]), 80), 2 * born - 14.3996 * (79 / 80) / 30, 1e-3
+    )
+
+
+def test_a_born_radius_is_the_integral_over_the_displaced_solvent():
+    points = np.random.default_rng(0).uniform(-1.36, 1.36, (400_000, 3))
+    distances = np.linalg.norm(points[np.vecdot(points, points) < 1.36**2] + (1.5, 0, 0), axis=1)
+    displaced = 2.72**3 * (distances[distances > 1.7] ** -4).sum() / 400_000 / (4 * np.pi)
+    energy = solvation(Atoms("C2", [(0, 0, 0), (1.5, 0, 0)]), np.array([1.0, 0.0]), np.inf)
+    assert_close(energy, 14.3996 / 2 * (1 / 1.7 - displaced), 2e-3)
+
+
+def test_the_solvent_only_reorders_the_sigma_complexes(engine):
+    sites = nnpot.analyze("Oc1ccccc1C", probes=["electrophile", "proton"]).sites
+    sigma = sites[sites.probe == "electrophile"].set_index("atoms")
+    gas = sites[sites.probe == "proton"].set_index("atoms").loc[sigma.index]
+    assert_close(sigma.binding, gas.binding, 1e-6)
+    assert_close(sigma.score.mean(), gas.score.mean(), 1e-6)
+    assert 0.05 < (sigma.score - gas.score).abs().max() < 5

@@ -12,7 +12,9 @@ from nnpot.analysis.statistics import evenly
 from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.dynamics.adducts import Adduct, Host, all_poses, bind, relax_hosts, rigid_binding, screen
 from nnpot.dynamics.probes import CARBON, PROBES
+from nnpot.dynamics.solvent import solvation
 from nnpot.external.lookup import AnyEngine
+from nnpot.runtime.batch import Batch
 
 PROBE = PROBES["proton"]
 MOST_FRAMES, FEWEST_FRAMES = 8, 3
@@ -77,6 +79,13 @@ class Protonator:
                 self._adducts.update(zip([(host, site) for site in new], adducts, strict=True))
         found = [[self._adducts[host, site] for site in sites] for host in self.hosts]
         return Protonated(sites, self.hosts, found)
+
+    def solvent_preference(self, found: Protonated) -> np.ndarray:
+        """[frames, sites] eV by which chloroform favours each adduct over a frame's average."""
+        structures = [adduct.atoms for row in found.adducts for adduct in row]
+        charges = (batch := Batch.from_atoms(structures)).split(self._engine(batch).charges)
+        gains = np.reshape([*map(solvation, structures, charges)], (len(found.adducts), -1))
+        return gains - gains.mean(axis=1, keepdims=True)
 
     def _screen(self, sites: list[Site]) -> None:
         if not sites:

@@ -156,13 +156,15 @@ class Prober:
             self._entry(site, Counter(adduct.flag for adduct in column).most_common(1)[0][0])
             for site, column in zip(found.sites, zip(*found.adducts, strict=True), strict=True)
         ]
-        values = np.array([[adduct.binding for adduct in row] for row in found.adducts])
+        values = raw = np.array([[adduct.binding for adduct in row] for row in found.adducts])
         if isinstance(self._engine, Engine):
+            if name == "electrophile":
+                values = raw + protonator.solvent_preference(found)
             host, adduct = found.hosts[0].atoms, found.adducts[0][top := values.mean(0).argmax()]
             target = adduct_target(self._engine, probe, host, adduct.atoms, adduct.site)
             self.best[f"{name} {entries[top]['atoms']}"] = target
         numbers = np.array([frame.number for frame in protonator.relaxed])
-        return self._series(name, entries, values, numbers)
+        return self._series(name, entries, values, numbers, raw)
 
     def _entry(self, atoms: Site, flag: str = "", *, is_face: bool = False) -> dict[str, object]:
         return {

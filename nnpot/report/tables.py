@@ -12,7 +12,7 @@ from nnpot.analysis.results import Analysis
 
 PROBE_TITLES = {
     "proton": "Proton affinity (gas phase, not pKa), kcal/mol",
-    "electrophile": "σ-complex at an aromatic CH, as a gas-phase proton affinity, kcal/mol",
+    "electrophile": "σ-complex at an aromatic CH: proton affinity, ordered for solution, kcal/mol",
     "donor": "Strength as a hydrogen-bond acceptor, kcal/mol",
     "acceptor": "Strength as a hydrogen-bond donor, to NH₃ in vacuum, kcal/mol",
     "charge": "Binding of a +1 point charge, kcal/mol",
