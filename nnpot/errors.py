@@ -30,3 +30,8 @@ def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     """Refuse a setting that is none of the choices."""
     if value not in choices:
         raise InputError(f"There is no {name} {value!r}. Choose from {', '.join(choices)}.")
+
+
+def reason_of(error: Exception) -> str:
+    """A library's error as one short line, to quote in a message."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]

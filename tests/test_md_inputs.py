@@ -68,3 +68,13 @@ def test_resuming_needs_the_same_atoms_and_the_same_surface(tmp_path):
         molecule("CO"), out=tmp_path, resume=True, model=TBLite(verbosity=0), duration_ps=0.004
     )
     assert len(run.log) == 2
+
+
+def test_a_misnamed_chlorine_gets_its_own_mass(tmp_path):
+    """Pitfall 36."""
+    md("CCl", out=tmp_path / "a", duration_ps=0.001)
+    lines = (tmp_path / "a/topology.pdb").read_text().replace("Cl1 ", " CL1").splitlines()
+    (tmp_path / "bare.pdb").write_text("\n".join(line[:66] for line in lines if line[:4] == "ATOM"))
+    run = md(tmp_path / "bare.pdb", out=tmp_path / "b", duration_ps=0.001)
+    assert "CL1 is Cl" in " ".join(run.notes)
+    assert_close(folder.load(tmp_path / "b")[1].masses[:2], [12.011, 35.45], 1e-3)

@@ -22,7 +22,7 @@ from nnpot.analysis.text_formats import molfile_records, read_gaussian_input, re
 from nnpot.chemistry.electrons import check_singlet, stated_charge
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import is_real_box
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.units import ANGSTROM_PER_NM
 
 CHUNK = 100
@@ -223,8 +223,7 @@ def _guarded(path: Path, read: Callable[[], Iterable]) -> Iterator:
     except InputError:
         raise
     except Exception as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise InputError(
-            f"{path} could not be read ({reason}). Check that it is complete, that its ending "
-            "names its format, and that any topology belongs to it."
+            f"{path} could not be read ({reason_of(error)}). Check that it is complete, that "
+            "its ending names its format, and that any topology belongs to it."
         ) from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.external.lookup import AnyEngine
 from nnpot.external.modules import TorchModel
 from nnpot.runtime.engine import Engine
@@ -29,7 +29,6 @@ def scripted_region(
     try:
         return torch.jit.script(module if with_forces else EnergyAlone(module))
     except (RuntimeError, torch.jit.frontend.FrontendError) as error:
-        reason = " ".join(str(error).split())[:300]
         raise InputError(
-            f"TorchScript cannot compile the module ({reason}). Use bridge='python'."
+            f"TorchScript cannot compile the module ({reason_of(error)}). Use bridge='python'."
         ) from error

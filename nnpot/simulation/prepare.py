@@ -12,7 +12,7 @@ from ase.md.velocitydistribution import Stationary
 
 from nnpot.analysis.source import Source
 from nnpot.dynamics.relax import relax
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.external.base import External
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
@@ -116,10 +116,10 @@ def _try_once(engine: AnyEngine, atoms: Atoms) -> None:
             if np.isnan(engine(Batch.from_atoms([atoms])).energy[0]):
                 raise ValueError("it gave no energy")
         except Exception as error:
-            reason = " ".join(f"{type(error).__name__}: {error}".split())[:300]
             raise InputError(
-                f"{engine.name} failed on the structure ({reason}). Check its elements, charge and "
-                "cell. A torch module must take (numbers, positions) and return one energy."
+                f"{engine.name} failed on the structure ({reason_of(error)}). Check its elements, "
+                "charge and cell. A torch module must take (numbers, positions) and return one "
+                "energy."
             ) from error
 
 

@@ -65,7 +65,7 @@ class Settings:
         check_choice("ligand field", self.ligand_field, LIGAND_FIELDS)
         if self.system is not None and self.builds_box:
             raise InputError("A ready system has its surroundings. Leave out solvate and protein.")
-        if (self.top or "").lower().endswith(AMBER) and not (self.select or self.builds_box):
+        if (self.top or "").lower().endswith(AMBER) and not (self.select or self.has_classical):
             raise InputError(f"To use the force field in {self.top}, give it as the system.")
         if self.pressure_bar != Settings.pressure_bar and not (
             self.ensemble == "npt" or self.builds_box

@@ -98,6 +98,7 @@ def all_neural(source: Source, model: Model | None, reading: Reading, record: st
     stream = open_frames(source, reading.top)[1]
     graph, region, notes = _region_in(stream, model, reading)
     atoms, named = stream.first, stream.topology and with_bonds(stream.topology, graph)
+    atoms.numbers = graph.numbers
     setup, cell = Setup(graph, _masses(atoms), atoms.pbc, region), atoms.cell[:] * atoms.pbc.any()
     return Start(setup, named or named_topology(graph, None), atoms.positions, cell, notes)
 

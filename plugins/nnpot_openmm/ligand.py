@@ -14,7 +14,7 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdForceFieldHelpers
 
 from nnpot.chemistry.graph import Graph
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.units import ANGSTROM_PER_NM, KCAL_PER_MOL_PER_EV, KJ_PER_MOL_PER_EV
 
 # Amber's parm99, as half the distance of the minimum in Å and its depth in kcal/mol; by element,
@@ -112,9 +112,8 @@ def _openff(molecule: Chem.Mol) -> Terms:
             )
             system = toolkit.ForceField(OPENFF).create_openmm_system(own.to_topology())
         except Exception as error:
-            reason = " ".join(str(error).split())[:300]
             raise InputError(
-                f"OpenFF failed on the ligand ({reason}). Use the ligand field mmff."
+                f"OpenFF failed on the ligand ({reason_of(error)}). Use the ligand field mmff."
             ) from error
         (force,) = (f for f in system.getForces() if isinstance(f, openmm.NonbondedForce))
         for row, atom in enumerate(atoms):

@@ -10,11 +10,12 @@ import openmm
 from ase import Atoms
 from openmm import app, unit
 
+from nnpot.analysis.elements import settle_elements
 from nnpot.analysis.source import Source, choose_atoms, open_frames
 from nnpot.analysis.subject import System
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.models.model import Model
 from nnpot.simulation.engines import Setup
 from nnpot.simulation.settings import Settings
@@ -38,7 +39,8 @@ def ready(source: Source, model: Model | None, settings: Settings) -> Start:
     if topology is None:
         topology = stream.topology.to_openmm()
         check_sizes(topology, system)
-        _add_missing_bonds(topology, first)
+        first.numbers = settle_elements(first, stream.topology, settings.reading.elements, notes)
+        _complete(topology, first)
     cell = np.zeros((3, 3))
     if system.usesPeriodicBoundaryConditions():
         default = [
@@ -113,13 +115,16 @@ def _read(path: Path) -> tuple[app.Topology | None, openmm.System]:
         return amber.topology, amber.createSystem(method, **CLASSICAL)
     except Exception as error:
         raise InputError(
-            f"{path} could not be read ({error!r}). Give a System as .xml, or an Amber prmtop."
+            f"{path} could not be read ({reason_of(error)}). "
+            "Give a System as .xml, or an Amber prmtop."
         ) from error
 
 
-def _add_missing_bonds(topology: app.Topology, first: Atoms) -> None:
-    """A PDB file without CONECT records gives a ligand none."""
+def _complete(topology: app.Topology, first: Atoms) -> None:
+    """Give it the elements of `first`, and the bonds that a file without CONECT records lacks."""
     known, atoms = graph_of(topology), list(topology.atoms())
+    for atom, number in zip(atoms, first.numbers.tolist(), strict=True):
+        atom.element = app.Element.getByAtomicNumber(number) if number else None
     perceived = Graph.from_atoms(first).bonds
     for one, other in perceived[(known.degrees[perceived] == 0).any(axis=1)].tolist():
         topology.addBond(atoms[one], atoms[other])

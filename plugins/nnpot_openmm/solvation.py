@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from nnpot.analysis.subject import Subject
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.template import to_molecule
-from nnpot.errors import InputError
+from nnpot.errors import InputError, reason_of
 from nnpot.models.model import Model
 from nnpot.simulation.settings import Settings
 from nnpot.simulation.start import LIGAND, Start, named_topology
@@ -87,7 +87,7 @@ def _protein(path: Path, ligand: np.ndarray, notes: list[str]) -> app.Modeller:
         protein = app.Modeller(file.topology, file.positions)
     except Exception as error:
         raise InputError(
-            f"{path} could not be read ({error!r}). Give a PDB or mmCIF file."
+            f"{path} could not be read ({reason_of(error)}). Give a PDB or mmCIF file."
         ) from error
     protein.topology.setPeriodicBoxVectors(None)
     heavy = [atom for atom in protein.topology.atoms() if atom.element != app.element.hydrogen]
