@@ -3,6 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+import ase.io
+import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.build import molecule as g2_molecule
@@ -45,3 +47,10 @@ def exact(atoms, model=None):
 
 def assert_close(actual, expected, tolerance):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+def positions_of(run):
+    """[frames, atoms, 3] Å, from the trajectory of `nnpot.md`."""
+    if run.trajectory.suffix == ".extxyz":
+        return np.array([atoms.positions for atoms in ase.io.read(run.trajectory, ":")])
+    return 10 * mdtraj.load(run.trajectory, top=run.topology).xyz
