@@ -78,3 +78,11 @@ def test_a_misnamed_chlorine_gets_its_own_mass(tmp_path):
     run = md(tmp_path / "bare.pdb", out=tmp_path / "b", duration_ps=0.001)
     assert "CL1 is Cl" in " ".join(run.notes)
     assert_close(folder.load(tmp_path / "b")[1].masses[:2], [12.011, 35.45], 1e-3)
+
+
+def test_a_selected_molecule_that_does_not_come_first(tmp_path):
+    water, methanol = molecule("O"), molecule("CO")
+    methanol.positions += 6
+    options = {"duration_ps": 0.005, "ensemble": "nve"}
+    picked = md(water + methanol, out=tmp_path / "a", select="not water", **options)
+    assert_close(picked.log.energy, md(methanol, out=tmp_path / "b", **options).log.energy, 1e-4)

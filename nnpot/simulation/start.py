@@ -91,7 +91,8 @@ def all_neural(source: Source, model: Model | None, reading: Reading, record: st
     if _has_orders(source) or reading.select or record:
         subject = read_molecule(source, model, reading, record)
         atoms, graph = subject.atoms(subject.first_frame()), subject.graph
-        setup = Setup(graph, atoms.get_masses(), atoms.pbc, Region(subject.piece, subject.charge))
+        region = find_region(graph, np.arange(len(atoms)), model, subject.charge)
+        setup = Setup(graph, atoms.get_masses(), atoms.pbc, region)
         topology = named_topology(graph, None if subject.stated is None else subject.stated.charges)
         return Start(setup, topology, atoms.positions, atoms.cell.array, subject.notes)
     # With its cell, its masses and its fixed atoms. It need not consist of molecules.
