@@ -46,9 +46,14 @@ class Setup:
     classical: str | None = None
 
     @property
+    def has_fixed_atoms(self) -> bool:
+        """Whether any particle but a virtual site has no mass."""
+        return not self.masses[self.graph.numbers > 0].all()
+
+    @property
     def n_collective(self) -> int:
         """The drift and spin of the whole, which a start is without and NVE never gains."""
-        if len(self.masses) == 1 or not self.masses[self.graph.numbers > 0].all():
+        if len(self.masses) == 1 or self.has_fixed_atoms:
             return 0
         return 3 if self.pbc.any() else min(6, 3 * len(self.masses) - 1)
 

@@ -37,7 +37,7 @@ def prepare(
         raise InputError(
             "NPT needs a cell that is periodic in all three directions. Use nvt, or solvate."
         )
-    if settings.ensemble == "npt" and not start.setup.masses[start.setup.graph.numbers > 0].all():
+    if settings.ensemble == "npt" and start.setup.has_fixed_atoms:
         raise InputError("A barostat would move the fixed atoms. Use nvt, or release them.")
     setup = _repartitioned(start.setup, settings.hydrogen_mass)
     state = State(start.positions, 0 * start.positions, start.cell)
@@ -103,9 +103,8 @@ def _repartitioned(setup: Setup, hydrogen_mass: float | None) -> Setup:
 
 
 def _relaxed(setup: Setup, engine: AnyEngine, state: State) -> State:
-    atoms = Atoms(setup.graph.numbers, state.positions, cell=state.cell, pbc=setup.pbc)
-    atoms.info["charge"] = setup.region.charge
-    result = relax(engine, Batch.from_atoms([atoms]), fmax=0.03, frozen=setup.masses == 0)
+    batch = Batch.from_atoms([setup.region_atoms(state)])
+    result = relax(engine, batch, fmax=0.03, frozen=setup.masses == 0)
     return state._replace(positions=result.batch.positions)
 
 
