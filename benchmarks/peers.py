@@ -3,8 +3,6 @@
 ANI-2x and SchNet have their published sizes and random weights, which does not change their time.
 """
 
-from typing import TypeVar
-
 import torch
 from ase.calculators.calculator import Calculator, all_changes
 
@@ -29,8 +27,6 @@ def ani2x(atoms, search="all_pairs", members=1):
 
 def schnet(atoms):
     """SchNetPack's own configuration, with its fastest neighbour search."""
-    # SchNetPack 2.0, the newest for Python 3.11, imports a type variable that torch has renamed.
-    torch.utils.data.dataloader.T_co = TypeVar("T_co")
     import schnetpack as spk
 
     radial, cutoff = spk.nn.GaussianRBF(20, 5.0), spk.nn.CosineCutoff(5.0)
@@ -39,12 +35,8 @@ def schnet(atoms):
         input_modules=[spk.atomistic.PairwiseDistances()],
         output_modules=[spk.atomistic.Atomwise(128, output_key="energy"), spk.atomistic.Forces()],
     )
-
-    class InMemory(spk.interfaces.SpkCalculator):
-        def _load_model(self, model_file):
-            return model.eval().requires_grad_(False)
-
-    return InMemory("", spk.transform.MatScipyNeighborList(5.0), energy_unit="eV")
+    search = spk.transform.MatScipyNeighborList(5.0)
+    return spk.interfaces.SpkCalculator(model.requires_grad_(False), search, energy_unit="eV")
 
 
 def aimnet2(atoms, path):

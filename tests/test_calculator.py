@@ -178,7 +178,7 @@ def test_use_changes_no_torch_global_and_needs_neither_openmm_nor_torchscript():
     script = """
 import sys, torch
 sys.modules["openmm"] = sys.modules["openmmtorch"] = None
-torch.jit.script = torch.jit.trace = torch.jit.load = None
+torch.jit._script.script = torch.jit._serialization.load = None
 torch.set_num_threads(2)
 def state():
     return (torch.get_default_dtype(), torch.get_num_threads(), torch.is_grad_enabled(),

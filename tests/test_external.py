@@ -14,6 +14,7 @@ from mm import KJ_PER_MOL, context_of, in_ev, topology_of
 from nnpot import InputError, TorchModel
 from nnpot.external.lookup import open_engine
 from nnpot.report.folder import write_folder
+from nnpot.runtime import jit
 from nnpot.runtime.batch import Batch
 from nnpot_ase import NNPotCalculator
 from nnpot_openmm import create_system
@@ -39,7 +40,7 @@ def test_a_module_in_any_units_is_the_same_spring(bridge, energy, length):
     assert_close(forces, [(5, 0, 0), (-5, 0, 0)], 1e-5)
 
 
-@pytest.mark.parametrize("wrap", [lambda module: module, torch.jit.script])
+@pytest.mark.parametrize("wrap", [lambda module: module, jit.script])
 def test_a_module_gets_the_charge_and_the_cell(bridge, wrap):
     atoms = water_cell()
     system = create_system(topology_of(atoms), model=wrap(Charged()), charge=2, bridge=bridge)
@@ -49,7 +50,7 @@ def test_a_module_gets_the_charge_and_the_cell(bridge, wrap):
 
 def test_an_exported_module(tmp_path):
     nnpot.export(STRETCHED, tmp_path / "spring.pt", model=Springs(), charge=0)
-    module = torch.jit.load(io.BytesIO((tmp_path / "spring.pt").read_bytes()))
+    module = jit.load(io.BytesIO((tmp_path / "spring.pt").read_bytes()))
     assert_close(module(torch.tensor(STRETCHED.positions / 10)).item(), 1.25 * KJ_PER_MOL, 1e-4)
 
 

@@ -13,7 +13,7 @@ from ase import Atoms
 from mm import HAS_TORCHFORCE, KJ_PER_MOL, assert_like_ase, context_of, in_ev, topology_of
 from nnpot import InputError
 from nnpot.external.export import scripted_region
-from nnpot.runtime import programs
+from nnpot.runtime import jit, programs
 from nnpot.runtime.batch import Response
 from nnpot.runtime.engine import Binding, Engine
 from nnpot_ase import NNPotCalculator
@@ -125,8 +125,8 @@ def test_the_scripted_module_by_itself(trained, periodic):
     """It runs here on the newest torch, which the conda-forge plugin is not built for."""
     atoms = water_cell() if periodic else molecule("C[NH3+]")
     region = region_of(topology_of(atoms), np.arange(len(atoms)), trained, None)
-    module = torch.jit.load(io.BytesIO(scripted_region(Engine(trained), region).save_to_buffer()))
-    module = torch.jit.freeze(module.eval())
+    module = jit.load(io.BytesIO(scripted_region(Engine(trained), region).save_to_buffer()))
+    module = torch.jit._freeze.freeze(module.eval())
     box = [torch.tensor(atoms.cell.array / 10)] if periodic else []
     for scale in (1.0, 1.01, 1.2):
         atoms.positions *= scale

@@ -125,7 +125,8 @@ if {bridge == "torch"}:
     context.setPositions(positions.tolist())
     print(context.getState(forces=True).getForces(asNumpy=True)._value.tolist())
 else:
-    torch.jit.load("model.pt")(positions, *[torch.tensor({box})] * {periodic}).backward()
+    module = torch.jit._serialization.load("model.pt")
+    module(positions, *[torch.tensor({box})] * {periodic}).backward()
     print((-positions.grad).tolist())
 """
     forces = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))

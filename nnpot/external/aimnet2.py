@@ -10,6 +10,7 @@ from ase.data import chemical_symbols
 
 from nnpot.errors import InputError
 from nnpot.external.base import External
+from nnpot.runtime import jit
 from nnpot.runtime.batch import Batch, Response, Surface
 
 ATOMS_PER_CALL = 300
@@ -25,7 +26,7 @@ class AIMNet2(External):
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path).absolute()
         try:
-            self._network = torch.jit.load(path, map_location="cpu")
+            self._network = jit.load(path)
         except (ValueError, RuntimeError):
             raise InputError(f"{path} is not AIMNet2's TorchScript file. Check the path.") from None
         for parameter in self._network.parameters():

@@ -7,6 +7,7 @@ import torch
 from nnpot.errors import InputError, reason_of
 from nnpot.external.lookup import AnyEngine
 from nnpot.external.modules import TorchModel
+from nnpot.runtime import jit
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.region import Region
 from nnpot.runtime.scripted import EnergyAlone, ListedNetwork, RegionEnergy
@@ -27,7 +28,7 @@ def scripted_region(
         )
     module = RegionEnergy(inner, region)
     try:
-        return torch.jit.script(module if with_forces else EnergyAlone(module))
+        return jit.script(module if with_forces else EnergyAlone(module))
     except (RuntimeError, torch.jit.frontend.FrontendError) as error:
         raise InputError(
             f"TorchScript cannot compile the module ({reason_of(error)}). Use bridge='python'."

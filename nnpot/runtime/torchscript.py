@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from functools import partial
 
 import torch
@@ -13,6 +12,7 @@ from torch.fx import GraphModule
 from nnpot.files import replacing
 from nnpot.models.inputs import N_INPUTS
 from nnpot.models.network import Network
+from nnpot.runtime import jit
 from nnpot.runtime.forces import evaluate, weights_of
 from nnpot.runtime.programs import Program
 from nnpot.runtime.tracing import example_inputs, trace
@@ -30,11 +30,9 @@ def scripted_network(network: Network, dtype: torch.dtype) -> torch.jit.ScriptMo
     """A module from the flattened inputs to `energies_and_forces`, which holds the weights."""
     path = Program.of(energies_and_forces, network.shape, dtype, CPU).path.with_suffix(".script")
     try:
-        module = torch.jit.load(path)
+        module = jit.load(path)
     except (ValueError, RuntimeError):
-        # The compiler objects to annotations in torch's own GraphModule.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            module = torch.jit.script(_scriptable(Network(network.shape).to(dtype)))
+        module = jit.script(_scriptable(Network(network.shape).to(dtype)))
         # Tracing takes seconds, so the result is kept if there is somewhere to keep it.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
