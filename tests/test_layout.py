@@ -7,7 +7,7 @@ import nnpot
 
 LEVELS = [
     {"errors", "files", "lazy", "progress", "units"},
-    {"chemistry"},
+    {"chemistry", "workers"},
     {"models"},
     {"runtime"},
     {"external"},
