@@ -13,7 +13,7 @@ from ase import Atoms
 from rdkit import Chem
 
 from nnpot.analysis.formats import MOLFILES, from_records
-from nnpot.analysis.source import Reading, open_source, open_stream
+from nnpot.analysis.source import Reading, is_smiles, open_source, open_stream
 from nnpot.analysis.subject import Subject
 from nnpot.analysis.text_formats import molfile_records
 from nnpot.chemistry.smiles import parse_smiles
@@ -40,6 +40,11 @@ class Entry(NamedTuple):
     name: str
     place: str
     source: str | Chem.Mol | None
+
+    @property
+    def is_smiles(self) -> bool:
+        """Whether it has to be built, which is slow, and needs no file."""
+        return isinstance(self.source, str) and is_smiles(self.source)
 
     def open(self, model: Model | None, charge: int | None = None) -> Subject:
         """Build it, and check that `model`, if there is one, can describe it."""

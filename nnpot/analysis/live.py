@@ -80,7 +80,7 @@ class LiveAnalysis:
     def _record(self, step: int, time_ps: float, positions: np.ndarray, cell: np.ndarray) -> None:
         self._waiting.append(Chunk(positions[None], cell[None]))
         scanner = self._scanner = self._scanner or self._open()
-        found = scanner.measure(next(scanner.subject.chunks), np.zeros(1, dtype=int))
+        found = scanner.measure(scanner.portion(next(scanner.subject.chunks), np.zeros(1, int)))
         own = found["relevance"][0, : scanner.subject.n_own]
         row = [step, time_ps, *(found[name][0] for name in MEASURED)]
         row += [*found["rings"][0] + scanner.scorer.shift, *own]

@@ -30,6 +30,7 @@ from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.models.propagation import DEFAULT_RULE
 from nnpot.progress import Progress, silent
 from nnpot.runtime.engine import Engine
+from nnpot.workers.sharing import Workers
 
 
 def analyze(
@@ -46,6 +47,7 @@ def analyze(
     rule: str = DEFAULT_RULE,
     model: AnyModel = None,
     device: str | torch.device = "auto",
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Analysis:
     """Rank the rings and binding sites of a molecule or trajectory, and explain its energy.
@@ -78,6 +80,8 @@ def analyze(
     model
         The default is that of the nnpot calculator on the atoms, or else the bundled one. An ASE
         calculator or a torch module gives only the probes that are differences of energies.
+    scheduler
+        The address of a Dask cluster. Without one, a long job uses this machine's cores.
     """
     names = probe_names(probes)
     rule = check_rule(rule, baselines=False)
@@ -96,7 +100,10 @@ def analyze(
         subject = replace(subject, name=whole.name)
     elif (subject := open_source(source, engine.model, reading)).built:
         subject = relaxed(engine, subject)
-    return analyze_subject(engine, subject, names, progress, rule=rule, around=around)
+    with Workers(scheduler) as workers:
+        return analyze_subject(
+            engine, subject, names, progress, rule=rule, around=around, workers=workers
+        )
 
 
 def analyze_subject(
@@ -107,8 +114,10 @@ def analyze_subject(
     *,
     rule: str = DEFAULT_RULE,
     around: float | None = None,
+    workers: Workers | None = None,
 ) -> Analysis:
-    """`analyze`, for an input that is open."""
+    """`analyze`, for an input that is open. Without `workers` it stays in this process."""
+    workers = workers or Workers(local=False)
     scorer, own = RingScorer(engine, subject), slice(subject.n_own)
     pocket, notes = None, list(subject.notes)
     if not isinstance(engine, Engine):
@@ -123,8 +132,8 @@ def analyze_subject(
         pocket = Pocket(engine, subject, around)
     points = charge_sites(subject.graph, subject.n_own) if "charge" in probes else []
     scanner = Scanner(engine, subject, scorer, points, rule, pocket)
-    scanned = scanner.scan(lambda done: progress("Scanning frames", done, None))
-    prober = Prober(engine, subject, scanned, progress)
+    scanned = scanner.scan(lambda done: progress("Scanning frames", done, None), workers)
+    prober = Prober(engine, subject, scanned, progress, workers)
     sample = np.array([frame.positions for frame in prober.frames])
     rings = scorer.series(scanned.rings, scanned.frame, scanned.means, sample)
     sites = [found for name in probes if (found := prober.series(name)) is not None]

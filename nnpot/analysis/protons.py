@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nnpot.analysis.statistics import evenly
 from nnpot.analysis.subject import Snapshot, Subject
-from nnpot.dynamics.adducts import Adduct, Host, all_poses, bind, relax_hosts, rigid_binding, screen
+from nnpot.dynamics.adducts import (
+    Adduct,
+    Host,
+    all_poses,
+    bind,
+    relax_hosts,
+    screen,
+    shared_binding,
+)
 from nnpot.dynamics.probes import CARBON, PROBES
 from nnpot.dynamics.solvent import solvation
 from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
+from nnpot.workers.sharing import Workers
 
 PROBE = PROBES["proton"]
 MOST_FRAMES, FEWEST_FRAMES = 8, 3
@@ -47,9 +56,15 @@ class Protonator:
     """
 
     def __init__(
-        self, engine: AnyEngine, subject: Subject, frames: Sequence[Snapshot], n_sites: int
+        self,
+        engine: AnyEngine,
+        subject: Subject,
+        frames: Sequence[Snapshot],
+        n_sites: int,
+        workers: Workers,
     ) -> None:
         self._engine, self._subject, self._frames = engine, subject, frames
+        self._workers = workers
         affordable = ATOMS_RELAXED // len(subject.indices)
         self.relaxed = evenly(
             frames, int(np.clip(affordable // max(n_sites, 1), FEWEST_FRAMES, MOST_FRAMES))
@@ -71,12 +86,15 @@ class Protonator:
         if len(sites) > self._most_sites:
             self._screen([site for site in sites if site not in self._rough])
             sites = sorted(sorted(sites, key=self._rough.__getitem__)[-self._most_sites :])
-        for done, host in enumerate(self.hosts):
-            advance(done, len(self.hosts))
-            if new := [site for site in sites if (host, site) not in self._adducts]:
-                best = [(host, *row[:2]) for row in screen(self._engine, PROBE, host, new)]
-                adducts = bind(self._engine, PROBE, best)
-                self._adducts.update(zip([(host, site) for site in new], adducts, strict=True))
+        tasks = [
+            (host, new)
+            for host in dict.fromkeys(self.hosts)
+            if (new := [site for site in sites if (host, site) not in self._adducts])
+        ]
+        results = self._workers.map(partial(_protonated, self._engine), tasks)
+        for done, (host, new) in enumerate(tasks):
+            advance(done, len(tasks))
+            self._adducts.update(zip([(host, site) for site in new], next(results), strict=True))
         found = [[self._adducts[host, site] for site in sites] for host in self.hosts]
         return Protonated(sites, self.hosts, found)
 
@@ -92,7 +110,14 @@ class Protonator:
             return
         graph, frames = self._subject.graph, np.array([frame.positions for frame in self._frames])
         owners, poses = all_poses(PROBE, graph, frames, [atom for site in sites for atom in site])
-        binding = rigid_binding(self._engine, PROBE, self._subject.batch(frames), poses)
+        hosts = self._subject.batch(frames)
+        binding = shared_binding(self._engine, PROBE, hosts, poses, self._workers)
         for site in sites:
             best = np.median(binding[:, np.isin(owners, site)].max(axis=1))
             self._rough[site] = best + CARBON_HEAD_START * (graph.numbers[site[0]] == CARBON)
+
+
+def _protonated(engine: AnyEngine, task: tuple[Host, list[Site]]) -> list[Adduct]:
+    """The host's relaxed adduct at each site, from its best rigid pose."""
+    host, sites = task
+    return bind(engine, PROBE, [(host, *row[:2]) for row in screen(engine, PROBE, host, sites)])

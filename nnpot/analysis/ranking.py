@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,18 +13,21 @@ import torch
 from rdkit import Chem, rdBase
 
 from nnpot.analysis.conformers import searched, smiles_of
-from nnpot.analysis.library import read_entries
+from nnpot.analysis.library import Entry, read_entries
 from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.sites import probe_names
 from nnpot.analysis.statistics import ranked
-from nnpot.analysis.subject import Subject
+from nnpot.analysis.subject import Frames, Subject
 from nnpot.chemistry.template import matching_atoms, to_molecule
 from nnpot.errors import InputError, NNPotError
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.progress import Progress, silent
 from nnpot.units import KCAL_PER_MOL_PER_EV
+from nnpot.workers.sharing import Workers
 
 COLUMNS = "among rank name smiles charge atoms score error ties flag entry note".split()
+Task = Entry | tuple[Subject, np.ndarray] | NNPotError
+"""SMILES to build, a molecule that has been read and its positions, or why it could not be."""
 
 
 def rank(
@@ -33,6 +38,7 @@ def rank(
     tautomers: bool = False,
     model: AnyModel = None,
     device: str | torch.device = "auto",
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> pd.DataFrame:
     """Order molecules, each at its lowest conformer. Those without a score come last, with a note.
@@ -48,6 +54,8 @@ def rank(
         SMARTS. Only molecules that hold it are ranked, and only rings and sites that touch it.
     tautomers
         Score each molecule's lowest tautomer, and not the one given.
+    scheduler
+        The address of a Dask cluster. Without one, a long job uses this machine's cores.
     """
     by = by.strip().lower()
     try:
@@ -63,14 +71,12 @@ def rank(
         raise InputError("Only SMILES and files can be ranked. Write other structures to a file.")
     entries, engine = read_entries([*map(str, listed)]), open_engine(model, device=device)
     rows: list[dict[str, object]] = []
-    for number, entry in enumerate(entries):
-        progress("Ranking", number, len(entries))
-        try:
-            subject = entry.open(engine.model)
-            found = list(_score(engine, subject, by, probes, query, tautomers))
-        except NNPotError as error:
-            found = [{"note": str(error)}]
-        rows += [{"entry": number, "name": entry.name, **row} for row in found]
+    with Workers(scheduler) as workers:
+        job = partial(_rows, engine, by, probes, group, tautomers)
+        results = workers.map(job, (_task(engine, entry) for entry in entries))
+        for number, entry in enumerate(entries):
+            progress("Ranking", number, len(entries))
+            rows += [{"entry": number, "name": entry.name, **row} for row in next(results)]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"score": float, "error": float})
     if by == "stability":
         table["score"] -= table.groupby("among")["score"].transform("max")
@@ -82,6 +88,33 @@ def rank(
         .fillna(text)
         .astype({"rank": "Int64", "charge": "Int64"})
     )
+
+
+def _task(engine: AnyEngine, entry: Entry) -> Task:
+    """Files are read here, since a cluster's workers may not see them."""
+    if entry.is_smiles:
+        return entry
+    try:
+        subject = entry.open(engine.model)
+        return subject.without_frames(), subject.first_frame()
+    except NNPotError as error:
+        return error
+
+
+def _rows(
+    engine: AnyEngine, by: str, probes: list[str], group: str | None, tautomers: bool, task: Task
+) -> list[dict[str, object]]:
+    if isinstance(task, NNPotError):
+        return [{"note": str(task)}]
+    query = None if group is None else Chem.MolFromSmarts(group)
+    try:
+        if isinstance(task, Entry):
+            subject = task.open(engine.model)
+        else:
+            subject = replace(task[0], chunks=iter([Frames(np.zeros(1, int), task[1][None])]))
+        return list(_score(engine, subject, by, probes, query, tautomers))
+    except NNPotError as error:
+        return [{"note": str(error)}]
 
 
 def _score(

@@ -11,12 +11,13 @@ from nnpot.analysis.exposure import Exposure
 from nnpot.analysis.protons import Site
 from nnpot.analysis.subject import Subject
 from nnpot.analysis.targets import Target, adduct_target
-from nnpot.dynamics.adducts import all_poses, rigid_binding
+from nnpot.dynamics.adducts import all_poses, shared_binding
 from nnpot.dynamics.basicity import basicity, basicity_terms
 from nnpot.dynamics.ghost import ghost_energies
 from nnpot.dynamics.probes import Probe
 from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.engine import Engine
+from nnpot.workers.sharing import Workers
 
 
 class RigidScan:
@@ -37,13 +38,16 @@ class RigidScan:
         probe: Probe,
         sites: list[Site],
         ghost: int | None,
+        workers: Workers,
     ) -> None:
         self._engine, self._subject, self._frames = engine, subject, frames
         self._probe, self._sites = probe, sites
         atoms = [atom for site in sites for atom in site]
         self._owners, self._poses = all_poses(probe, subject.graph, frames, atoms)
         if ghost is None or not isinstance(engine, Engine):
-            self._binding = rigid_binding(engine, probe, subject.batch(frames), self._poses)
+            self._binding = shared_binding(
+                engine, probe, subject.batch(frames), self._poses, workers
+            )
         else:
             rows = zip(frames[:, None], self._poses[:, :, 0], strict=True)
             self._binding = -np.array(

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from ase.data import covalent_radii
@@ -21,6 +22,7 @@ from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs
+from nnpot.workers.sharing import Workers
 
 KEPT_FRAMES = 64
 FORMED_WITHIN, BROKEN_BEYOND = 0.15, 0.5
@@ -66,6 +68,14 @@ class Scan:
     n_read: int
 
 
+class Portion(NamedTuple):
+    """Frames to measure: the subject's `positions`, and each with its pocket, if there is one."""
+
+    numbers: np.ndarray
+    positions: np.ndarray
+    surrounded: Batch | None
+
+
 @dataclass(frozen=True, eq=False)
 class Scanner:
     """What is measured, and with which rule."""
@@ -77,28 +87,37 @@ class Scanner:
     rule: str
     pocket: Pocket | None
 
-    def scan(self, advance: Callable[[int], None]) -> Scan:
+    def scan(self, advance: Callable[[int], None], workers: Workers) -> Scan:
         """Read the subject's frames to their end. `advance` is told how many are done."""
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         sums: dict[str, np.ndarray] = {}
         kept: list[Snapshot] = []
-        n_read, n_used, stride, spool = 0, 0, 1, Spool()
-        for chunk in self.subject.chunks:
-            self._check_finite(chunk)
-            if len(intact := np.flatnonzero(_same_bonds(self.subject, chunk.positions))):
-                measured = self.measure(chunk, intact)
-                spool.append(measured.pop("relevance"))
-                for name in ("energies", "charges", "homa"):
-                    sums[name] = sums.get(name, 0) + measured.pop(name).sum(axis=0, dtype=float)
-                for name, values in measured.items():
-                    columns[name].append(values)
-            for row in intact.tolist():
-                if n_used % stride == 0:
-                    kept.append(self.subject.snapshot(chunk, row))
-                if len(kept) > KEPT_FRAMES:
-                    kept, stride = kept[::2], 2 * stride
-                n_used += 1
-            advance(n_read := n_read + len(chunk.numbers))
+        n_read, n_used, n_done, spool = 0, 0, 0, Spool()
+
+        def portions() -> Iterator[Portion]:
+            nonlocal kept, n_read, n_used
+            stride = 1
+            for chunk in self.subject.chunks:
+                self._check_finite(chunk)
+                intact = np.flatnonzero(_same_bonds(self.subject, chunk.positions))
+                for row in intact.tolist():
+                    if n_used % stride == 0:
+                        kept.append(self.subject.snapshot(chunk, row))
+                    if len(kept) > KEPT_FRAMES:
+                        kept, stride = kept[::2], 2 * stride
+                    n_used += 1
+                n_read += len(chunk.numbers)
+                if len(intact):
+                    yield self.portion(chunk, intact)
+
+        # The pocket learns its residues as frames come, so it stays with the reader.
+        for measured in workers.map(replace(self, pocket=None).measure, portions()):
+            spool.append(measured.pop("relevance"))
+            for name in ("energies", "charges", "homa"):
+                sums[name] = sums.get(name, 0) + measured.pop(name).sum(axis=0, dtype=float)
+            for name, values in measured.items():
+                columns[name].append(values)
+            advance(n_done := n_done + len(measured["frame"]))
         if not n_used:
             raise SimulationError(
                 "The molecule reacted before the first frame. Use a lower temperature."
@@ -121,16 +140,23 @@ class Scanner:
                 "frames before it."
             )
 
-    def measure(self, chunk: Frames, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """For these frames of the chunk, the per-frame fields of `Scan` and of its `means`."""
-        subject, frames = self.subject, chunk.positions[rows]
+    def portion(self, chunk: Frames, rows: np.ndarray) -> Portion:
+        """What `measure` needs of these frames of the chunk."""
+        surrounded = None
+        if self.pocket is not None:
+            frames = (self.subject.snapshot(chunk, row) for row in rows)
+            surrounded = Batch.from_atoms([*map(self.pocket.structure, frames)])
+        return Portion(chunk.numbers[rows], chunk.positions[rows], surrounded)
+
+    def measure(self, portion: Portion) -> dict[str, np.ndarray]:
+        """The per-frame fields of `Scan` and of its `means`."""
+        subject, frames = self.subject, portion.positions
         found = self._passes(subject.batch(frames), len(subject.indices))
         references = self.engine.references(subject.graph.numbers)
         binding = [charge_binding(subject.graph, s, frames, found["charges"]) for s in self.sites]
         energy = {"energy": found["energy"] + references, "energy_std": found["energy_std"]}
-        if self.pocket is not None:
-            structures = [self.pocket.structure(subject.snapshot(chunk, row)) for row in rows]
-            found = self._passes(Batch.from_atoms(structures), subject.n_own)
+        if portion.surrounded is not None:
+            found = self._passes(portion.surrounded, subject.n_own)
         unfamiliar, worst = doubts(subject.graph, subject.graph.lengths(frames), found["force_std"])
         return {
             **found,
@@ -138,9 +164,9 @@ class Scanner:
             "least_certain": subject.indices[worst],
             "unfamiliar": unfamiliar,
             **energy,
-            "frame": chunk.numbers[rows],
+            "frame": portion.numbers,
             "charges": found["charges"][:, : subject.n_own],
-            "charge_sites": np.reshape(binding, (len(self.sites), len(rows))).T,
+            "charge_sites": np.reshape(binding, (len(self.sites), len(frames))).T,
             "homa": self.scorer.homa(frames),
         }
 

@@ -24,6 +24,7 @@ from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
+from nnpot.workers.sharing import Workers
 
 MAX_ATOMS = 300
 """For the probes that cost a force call for each pose."""
@@ -70,10 +71,15 @@ class Prober:
     """
 
     def __init__(
-        self, engine: AnyEngine, subject: Subject, scanned: Scan, progress: Progress
+        self,
+        engine: AnyEngine,
+        subject: Subject,
+        scanned: Scan,
+        progress: Progress,
+        workers: Workers,
     ) -> None:
         self._engine, self._subject, self._scanned = engine, subject, scanned
-        self._progress = progress
+        self._progress, self._workers = progress, workers
         self._calibrations = {} if engine.model is None else engine.model.calibrations
         self.frames: list[Snapshot] = evenly(scanned.kept, SCREENED_FRAMES)
         self._positions = np.array([frame.positions for frame in self.frames])
@@ -101,7 +107,7 @@ class Prober:
     @cached_property
     def _protonator(self) -> Protonator:
         sites = site_classes(PROBES["proton"], self._subject.graph, self._subject.n_own)
-        return Protonator(self._engine, self._subject, self.frames, len(sites))
+        return Protonator(self._engine, self._subject, self.frames, len(sites), self._workers)
 
     def _obstacle(self, probe: Probe, sites: list[Site], ghost: int | None) -> str | None:
         model, n_atoms = self._engine.model, len(self._subject.indices)
@@ -128,7 +134,9 @@ class Prober:
     def _rigid(self, name: str, probe: Probe, sites: list[Site]) -> Series:
         engine, subject, ghost = self._engine, self._subject, ghost_number(name)
         self._progress(f"Probe: {name}", 0, 1)
-        scan = RigidScan(engine, subject, self._positions, self._exposure, probe, sites, ghost)
+        scan = RigidScan(
+            engine, subject, self._positions, self._exposure, probe, sites, ghost, self._workers
+        )
         values = raw = scan.binding()
         if (calibration := self._calibrations.get(name)) and calibration.weights:
             values = scan.basicity(calibration.weights)

@@ -132,6 +132,10 @@ class Subject:
             piece=replace(self.piece, indices=np.arange(len(self.indices))),
         )
 
+    def __getstate__(self) -> dict[str, object]:
+        """Frames are a stream, and the surroundings can be large, so a copy has neither."""
+        return vars(self.without_frames())
+
     def first_frame(self) -> np.ndarray:
         """[atoms, 3] It uses up `chunks`."""
         return next(self.chunks).positions[0]

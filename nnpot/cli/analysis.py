@@ -11,6 +11,7 @@ from nnpot.cli.options import (
     Elements,
     Out,
     Overwrite,
+    Scheduler,
     Template,
     Top,
     by_name,
@@ -77,6 +78,7 @@ def analyze(
     probes: Probes = DEFAULT_PROBES,
     model: AnyModel = None,
     device: Device = "auto",
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Rank the rings and sites of a trajectory, and explain its energy.
@@ -99,6 +101,7 @@ def analyze(
             rule=rule,
             model=model,
             device=device,
+            scheduler=scheduler,
             progress=progress,
         )
     if (out / TRAJECTORY).exists() and not is_among(out, (TRAJECTORY,), trajectory):
@@ -115,6 +118,7 @@ def rank(
     tautomers: Tautomers = False,
     model: AnyModel = None,
     device: Device = "auto",
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Order molecules by their most aromatic ring, their strongest site, or their stability.
@@ -136,6 +140,7 @@ def rank(
             tautomers=tautomers,
             model=model,
             device=device,
+            scheduler=scheduler,
             progress=progress,
         )
     unranked = table[table["rank"].isna()]

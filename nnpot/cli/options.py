@@ -13,6 +13,9 @@ AnyModel = Annotated[
     Option(help="A model file; or xtb, aimnet2 or module:function. Default: the bundled model."),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Scheduler = Annotated[
+    str | None, Option(help="A Dask scheduler's address. Default: this machine's cores.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Top = Annotated[Path | None, Option(help="The topology, if the file has none.")]
 Template = Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")]

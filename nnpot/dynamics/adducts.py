@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from ase import Atoms
@@ -15,10 +16,13 @@ from nnpot.dynamics.relax import Relaxed, relax
 from nnpot.external.lookup import AnyEngine
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import CLOSEST
+from nnpot.workers.sharing import Workers
 
 FMAX = 0.02
 """eV/Å. It settles a binding energy to about 0.1 kcal/mol."""
 MAX_STEPS = 150
+ATOMS_PER_TASK = 3000
+"""Over all poses of the frames that go to a worker together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +98,19 @@ def rigid_binding(engine: AnyEngine, probe: Probe, hosts: Batch, poses: np.ndarr
                 joined = np.concatenate([np.tile(frame, (len(rows), 1, 1)), own[rows]], axis=1)
                 row[rows] = alone + free - engine(Batch.of_frames(numbers, joined, charge)).energy
     return binding
+
+
+def shared_binding(
+    engine: AnyEngine, probe: Probe, hosts: Batch, poses: np.ndarray, workers: Workers
+) -> np.ndarray:
+    """`rigid_binding`, with the frames shared among workers."""
+    groups = hosts.chunks(max(ATOMS_PER_TASK // poses.shape[1], 1))
+    tasks = ((hosts.select(rows), poses[rows]) for rows in groups)
+    return np.concatenate([*workers.map(partial(_rigid_task, engine, probe), tasks)])
+
+
+def _rigid_task(engine: AnyEngine, probe: Probe, task: tuple[Batch, np.ndarray]) -> np.ndarray:
+    return rigid_binding(engine, probe, *task)
 
 
 def all_poses(
