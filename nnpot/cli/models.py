@@ -1,14 +1,16 @@
 """The commands that make and describe models."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite
+from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite, Scheduler
 from nnpot.errors import InputError
 from nnpot.files import check_folder
+from nnpot.progress import silent
 
 
 def distill(
@@ -28,6 +30,7 @@ def distill(
     ] = None,
     seed: Annotated[int, Option(help="For the sampling and the order of training.")] = 0,
     device: Device = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Train or fine-tune a model for your molecules. Repeat the command to resume it.
 
@@ -39,6 +42,7 @@ def distill(
     from nnpot.models.storage import load
     from nnpot.training import distill as job
     from nnpot.training.library import Library
+    from nnpot.training.team import is_first
 
     if general and charge is not None:
         raise InputError("With --general each SMILES has its own charge. Leave out --charge.")
@@ -50,17 +54,25 @@ def distill(
     )
     base = None if start is None else load(None if start == "bundled" else start)
     source = find_external(teacher)
-    with progress_bar() as progress:
+    with progress_bar() if is_first() else nullcontext(silent) as progress:
         structures = (
             Library.around(read_smiles(molecules))
             if general
             else read_molecules(molecules, charge=charge, progress=progress)
         )
         job.distill(
-            structures, source, out, start=base, budget=budget, device=device, progress=progress
+            structures,
+            source,
+            out,
+            start=base,
+            budget=budget,
+            device=device,
+            scheduler=scheduler,
+            progress=progress,
         )
-    info(out / job.MODEL_FILE)
-    typer.echo(f"\nThe model is {out / job.MODEL_FILE}")
+    if is_first():
+        info(out / job.MODEL_FILE)
+        typer.echo(f"\nThe model is {out / job.MODEL_FILE}")
 
 
 def refit(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -23,17 +24,19 @@ class AIMNet2(External):
     name = "AIMNet2"
     level_of_theory = "ωB97M-D3(BJ)/def2-TZVPP, distilled from AIMNet2"
 
-    def __init__(self, path: str | Path) -> None:
-        self._path = Path(path).absolute()
+    def __init__(self, file: str | Path | bytes) -> None:
         try:
-            self._network = jit.load(path)
-        except (ValueError, RuntimeError):
-            raise InputError(f"{path} is not AIMNet2's TorchScript file. Check the path.") from None
+            self._content = file if isinstance(file, bytes) else Path(file).read_bytes()
+            self._network = jit.load(io.BytesIO(self._content))
+        except (OSError, ValueError, RuntimeError):
+            name = "The copy" if isinstance(file, bytes) else file
+            raise InputError(f"{name} is not AIMNet2's TorchScript file. Check the path.") from None
         for parameter in self._network.parameters():
             parameter.requires_grad_(False)
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return AIMNet2, (self._path,)
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        """By content, for workers that cannot see the file."""
+        return AIMNet2, (self._content,)
 
     def bind(self, batch: Batch) -> Surface:
         """See `nnpot.runtime.batch.Potential`."""

@@ -48,11 +48,7 @@ def find_external(name: str) -> External:
     if name.endswith(".jpt"):
         return AIMNet2(name)
     if name.lower() in ("xtb", "gfn2-xtb"):
-        if find_spec("tblite") is None:
-            raise InputError("GFN2-xTB is not installed. Run `pip install tblite`.")
-        from tblite.ase import TBLite
-
-        return CalculatorModel(TBLite(method="GFN2-xTB", verbosity=0), "GFN2-xTB")
+        return _XTB()
     try:
         if (found := _wrapped(pkgutil.resolve_name(name)())) is None:
             raise TypeError("it returns something else")
@@ -63,6 +59,19 @@ def find_external(name: str) -> External:
         ) from None
     found.level_of_theory = name
     return found
+
+
+class _XTB(CalculatorModel):
+    def __init__(self) -> None:
+        if find_spec("tblite") is None:
+            raise InputError("GFN2-xTB is not installed. Run `pip install tblite`.")
+        from tblite.ase import TBLite
+
+        super().__init__(TBLite(method="GFN2-xTB", verbosity=0), "GFN2-xTB")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy starts afresh, since a calculator that has been used cannot be pickled."""
+        return find_external, ("xtb",), {"given": self.given}
 
 
 def _wrapped(model: object) -> External | None:

@@ -6,6 +6,7 @@ import json
 import os
 import zlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -22,10 +23,10 @@ from nnpot.models.storage import load
 from nnpot.progress import Progress, silent
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_composition, check_elements
-from nnpot.runtime.devices import choose_device
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
 from nnpot.training.stages import START_FILE, Job
+from nnpot.training.team import Team, own_device
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"
@@ -82,9 +83,12 @@ def distill(
     start: Model | None = None,
     budget: Budget | None = None,
     device: str | torch.device = "auto",
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Model:
     """Train a model for these molecules, and write it to `folder`. Call it again to resume.
+
+    Under ``torchrun`` every process calls it alike, and all return the model.
 
     Parameters
     ----------
@@ -93,6 +97,8 @@ def distill(
         `Library` gives a general model: of its molecules' pieces, ions, dimers and solvates too.
     start
         A model to fine-tune. Without one, training starts from random weights.
+    scheduler
+        The address of a Dask cluster, for the labelling. Without one it uses this machine's cores.
     """
     folder, budget = Path(folder), budget or Budget()
     if isinstance(molecules, Library):
@@ -115,16 +121,27 @@ def distill(
         **asdict(budget),
     }
     schedule = replace(schedule, minutes=budget.minutes, seed=budget.seed, compiled=budget.compiled)
-    device = choose_device(device)
-    _claim(folder, plan)
-    try:
-        with FileLock(folder / ".lock", blocking=False):
-            if not (folder / MODEL_FILE).exists():
-                job = Job(molecules, teacher, folder, budget.labels, schedule, device, progress)
-                job.run(start).save(folder / MODEL_FILE)
-    except Timeout:
-        raise InputError(f"Another run is at work in {folder}. Wait for it to end.") from None
-    return load(folder / MODEL_FILE)
+    device = own_device(device)
+    team, path = Team.join(device), folder / MODEL_FILE
+    with ExitStack() as held:
+
+        def is_finished() -> bool:
+            _claim(folder, plan)
+            try:
+                held.enter_context(FileLock(folder / ".lock", blocking=False))
+            except Timeout:
+                raise InputError(
+                    f"Another run is at work in {folder}. Wait for it to end."
+                ) from None
+            return path.exists()
+
+        if not team.lead(is_finished):
+            job = Job(
+                molecules, teacher, folder, budget.labels, schedule, device, progress, scheduler
+            )
+            model = job.run(start)
+            team.lead(lambda: model.save(path))
+    return team.lead(lambda: load(path))
 
 
 def _checked(molecules: Sequence[Atoms]) -> Batch:

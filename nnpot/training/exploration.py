@@ -19,11 +19,15 @@ RUN = Langevin(duration_ps=0.24, save_every_fs=20, friction_per_ps=20)
 TEMPERATURES = (300.0, 700.0)
 
 
+def draw_starts(data: Dataset, rng: np.random.Generator) -> Dataset:
+    """The structures that one call of `explore` sets out from."""
+    return data.select(rng.integers(len(data), size=WALKERS))
+
+
 def explore(
-    student: Engine, teacher: Potential, data: Dataset, rng: np.random.Generator
+    student: Engine, teacher: Potential, starts: Dataset, rng: np.random.Generator
 ) -> Dataset:
-    """Run the student from structures of `data`, and label the less certain half of its frames."""
-    starts = data.select(rng.integers(len(data), size=WALKERS))
+    """Run the student from `starts`, and label the less certain half of its frames."""
     temperature = rng.uniform(*TEMPERATURES)
     settings = replace(RUN, temperature_k=temperature, seed=int(rng.integers(2**31)))
     frames = [starts.batch]
@@ -31,7 +35,7 @@ def explore(
     with contextlib.suppress(NNPotError):
         frames.extend(frame.batch for frame in simulate(student, starts.batch, settings))
     frames = frames[1:] or frames
-    origin = np.tile(np.arange(WALKERS), len(frames))
+    origin = np.tile(np.arange(len(starts)), len(frames))
     visited = starts.batch.select(origin).moved(np.concatenate([f.positions for f in frames]))
     rows = least_certain(student, visited)[: len(visited) // 2]
     chosen = visited.select(rows)

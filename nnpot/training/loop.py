@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,11 +26,16 @@ from nnpot.training.dataset import Dataset
 from nnpot.training.loss import loss_gradient
 from nnpot.training.order import partners, passes
 from nnpot.training.soap import Soap
+from nnpot.training.team import Team
 
 WARM_UP = 0.02
 CHECKPOINT_FORMAT = 1
 CHECKPOINT_EVERY = 120.0
 """Seconds."""
+FOLLOW_EVERY = 50
+"""Steps. Processes on unlike hardware round differently, so their weights would drift apart."""
+ONE_CALL_ON = ("cuda",)
+"""Devices that a pass is too small to fill, and where a thread's time misses the work."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +45,12 @@ class Schedule:
     Attributes
     ----------
     minutes
-        Processor time. The learning rate falls linearly to zero over it.
+        Processor time, or wall time on a GPU. The learning rate falls linearly to zero over it.
     steps
         If given, it replaces `minutes`, and the run is reproducible.
     passes
-        Groups of `order.ATOMS_PER_PASS` atoms whose gradients are summed for one step.
+        Groups of `order.ATOMS_PER_PASS` atoms whose gradients are summed for one step. Several
+        processes round it up to a multiple of their number.
     energy_weight
         An error of 1 eV in a structure's energy counts as much as this many of 1 eV/Å in an atom's
         force. It rises linearly from the first value to the second.
@@ -87,19 +94,19 @@ def train(
     until: float = 1.0,
     checkpoint: Path | None = None,
     on_step: Callable[[Standing], None] | None = None,
+    team: Team | None = None,
 ) -> Standing:
     """Train `network` in place, on energies from which the element references are subtracted.
 
     It stops at the fraction `until` of the schedule. If `checkpoint` exists, it goes on from that.
+    Each process of a `team` brings the same data, and the first its weights and the checkpoint.
     """
-    parameters = list(network.parameters())
+    team, parameters = team or Team(), list(network.parameters())
     weights = [weight.detach() for weight in weights_of(network).values()]
     optimiser = Soap(parameters, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     progress = Standing()
-    if checkpoint is not None and checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=weights[0].device, weights_only=True)
-        if saved["format"] > CHECKPOINT_FORMAT:
-            raise InputError(f"{checkpoint} was written by a newer nnpot. Upgrade to resume it.")
+    team.follow(weights)
+    if (saved := team.lead(partial(_read, checkpoint))) is not None:
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
         progress = Standing(**saved["progress"])
@@ -107,18 +114,25 @@ def train(
     gradient_of = _gradient_function(network, compiled=schedule.compiled)
     paired = any(schedule.difference_weight)
     order = passes(data, schedule.seed, paired=paired, chances=schedule.chances)
-    order = islice(order, progress.step * schedule.passes, None)
+    n_passes = -(-schedule.passes // team.size) * team.size
+    order = islice(order, progress.step * n_passes, None)
+    one_call = weights[0].device.type in ONE_CALL_ON
+    clock = time.perf_counter if one_call else time.thread_time
     charge_weight = schedule.charge_weight if np.isfinite(data.labels.charges).all() else 0.0
     saved_at = progress.seconds
     while progress.fraction < until:
-        started = time.thread_time()
-        parts = [data.select(structures) for structures in islice(order, schedule.passes)]
+        started, groups = clock(), list(islice(order, n_passes))
+        own = groups[team.rank :: team.size]
         ramps = (schedule.energy_weight, schedule.difference_weight)
         on_energies = [np.interp(progress.fraction, (0, 1), ramp) for ramp in ramps]
         emphasis = weights[0].new_tensor([*on_energies, charge_weight])
-        results = [gradient_of([*_tensors(network, part), emphasis, *weights]) for part in parts]
-        loss, *gradients = (sum(terms[1:], terms[0]) for terms in zip(*results, strict=True))
-        n_atoms = sum(len(part.batch.numbers) for part in parts)
+        results = [
+            gradient_of([*_joined(network, data, call), emphasis, *weights])
+            for call in ([own] if one_call else [[group] for group in own])
+        ]
+        sums = [sum(terms[1:], terms[0]) for terms in zip(*results, strict=True)]
+        loss, *gradients = team.total(sums)
+        n_atoms = sum(int(data.batch.sizes[group].sum()) for group in groups)
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient / n_atoms
         # Unit norm at most, so that a rare, violent structure cannot throw the weights.
@@ -129,13 +143,15 @@ def train(
             progress.loss += (float(loss) / n_atoms - progress.loss) / min(progress.step + 1, 300)
 
         progress.step += 1
-        progress.structures += sum(map(len, parts))
-        progress.seconds += time.thread_time() - started
+        if progress.step % FOLLOW_EVERY == 0:
+            team.follow(weights)
+        progress.structures += sum(map(len, groups))
+        progress.seconds += team.largest(clock() - started)
         progress.fraction = progress.seconds / (60 * schedule.minutes)
         if schedule.steps is not None:
             progress.fraction = progress.step / schedule.steps
         due = progress.seconds - saved_at > CHECKPOINT_EVERY or progress.fraction >= until
-        if checkpoint is not None and due:
+        if checkpoint is not None and due and team.rank == 0:
             saved_at = progress.seconds
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             with replacing(checkpoint) as partial_path:
@@ -146,6 +162,15 @@ def train(
             on_step(progress)
     optimiser.zero_grad()
     return progress
+
+
+def _read(checkpoint: Path | None) -> dict[str, Any] | None:
+    if checkpoint is None or not checkpoint.exists():
+        return None
+    saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if saved["format"] > CHECKPOINT_FORMAT:
+        raise InputError(f"{checkpoint} was written by a newer nnpot. Upgrade to resume it.")
+    return saved
 
 
 def prepare(shape: Architecture, device: torch.device) -> None:
@@ -165,10 +190,19 @@ def _gradient_function(network: Network, *, compiled: bool) -> Runner:
     return runner or (lambda tensors: loss_gradient(network, *tensors))
 
 
-def _tensors(network: Network, part: Dataset) -> list[Tensor]:
+def _joined(network: Network, data: Dataset, groups: Sequence[np.ndarray]) -> list[Tensor]:
+    """The tensors of these passes as one call. Partners stay within their own pass."""
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    return _tensors(network, data.select(np.concatenate(groups)), starts)
+
+
+def _tensors(network: Network, part: Dataset, unpaired: np.ndarray | None = None) -> list[Tensor]:
     dtype, device = network.embedding.dtype, network.embedding.device
     pairs = batch_pairs(part.batch, part.batch.positions, network.shape.long_cutoff)
     inputs = make_inputs(network.shape, part.batch, pairs, dtype=dtype, device=device)
     labels = (part.labels.energy, part.labels.forces, np.nan_to_num(part.labels.charges))
     targets = map(partial(torch.tensor, dtype=dtype, device=device), labels)
-    return [*inputs.flatten(), *targets, torch.tensor(partners(part), device=device)]
+    partner = partners(part)
+    if unpaired is not None:
+        partner[unpaired] = unpaired
+    return [*inputs.flatten(), *targets, torch.tensor(partner, device=device)]

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
 import torch
 from ase import Atoms
 
-from nnpot.errors import InputError
 from nnpot.external.base import External
 from nnpot.models.config import Architecture
 from nnpot.models.model import Model
@@ -21,13 +18,16 @@ from nnpot.models.storage import load
 from nnpot.progress import Progress
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
-from nnpot.training.exploration import explore
+from nnpot.training.exploration import draw_starts, explore
 from nnpot.training.guided import label_guided
 from nnpot.training.labelling import label_broadly, label_conformers
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule, prepare, train
 from nnpot.training.references import less_references, starting_point
+from nnpot.training.shards import Sampler, Shards
+from nnpot.training.team import Team
 from nnpot.training.uncertainty import with_uncertainty
+from nnpot.workers.sharing import Workers
 
 START_FILE = "start.safetensors"
 MOLECULES_PER_SHARD = 200
@@ -51,7 +51,10 @@ GENERAL = (Stage("teacher", 0.6, 0.45), Stage("guided", 0.39, 0.8), Stage("explo
 
 @dataclass(frozen=True)
 class Job:
-    """A run in `folder`, which takes up whatever labels and checkpoint it finds there."""
+    """A run in `folder`, which takes up whatever labels and checkpoint it finds there.
+
+    Under ``torchrun`` every process trains, and the first does the rest and alone uses the folder.
+    """
 
     molecules: Sequence[Atoms] | Library
     teacher: External
@@ -60,6 +63,7 @@ class Job:
     schedule: Schedule
     device: torch.device
     progress: Progress
+    scheduler: str | None = None
 
     def run(self, start: Model | None) -> Model:
         """The trained model, with its uncertainty."""
@@ -72,16 +76,15 @@ class Job:
         shape = start.network.shape if start else Architecture(elements=tuple(sorted(elements)))
         if self.schedule.compiled:
             prepare(shape, self.device)
-        data = self._label(0, stages[0], self._first_shard)
-        if not (first := self.folder / START_FILE).exists():
-            base = shape if start is None else self._engine(start)
-            starting_point(base, data, self.teacher.level_of_theory).save(first)
-        model = load(first)
+        team = Team.join(self.device)
+        data = team.lead(lambda: self._label(0, stages[0], self._first_sampler))
+        model = team.lead(lambda: self._first_model(start or shape, data))
         model.network.to(self.device)
 
         for index, stage in enumerate(stages):
             if index:
-                data = self._label(index, stage, self._sampler(stage, model, data))
+                sampler = partial(self._later_sampler, stage, model, data)
+                data = team.lead(partial(self._label, index, stage, sampler))
             train(
                 model.network,
                 less_references(data.split()[0], model),
@@ -89,53 +92,52 @@ class Job:
                 until=stage.until,
                 checkpoint=self.folder / "checkpoint.pt",
                 on_step=lambda state: self.progress("Training", int(1000 * state.fraction), 1000),
+                team=team,
             )
         verb = "Trained" if start is None else "Fine-tuned"
         description = f"{verb} on {len(data):,} structures of {origin}"
-        return replace(with_uncertainty(self._engine(model), data), description=description)
+        fitted = team.lead(lambda: with_uncertainty(self._engine(model), data))
+        return replace(fitted, description=description)
 
-    def _engine(self, model: Model) -> Engine:
-        compiled = self.schedule.compiled
-        return Engine(model, device=self.device, compile="auto" if compiled else "never")
+    def _engine(self, model: Model, *, travels: bool = False) -> Engine:
+        # An engine on a GPU would keep its job from the cluster.
+        device = "cpu" if travels and self.scheduler is not None else self.device
+        return Engine(model, device=device, compile="auto" if self.schedule.compiled else "never")
 
-    def _first_shard(self, rng: np.random.Generator) -> Dataset:
+    def _first_model(self, start: Model | Architecture, data: Dataset) -> Model:
+        if not (path := self.folder / START_FILE).exists():
+            base = self._engine(start) if isinstance(start, Model) else start
+            starting_point(base, data, self.teacher.level_of_theory).save(path)
+        return load(path)
+
+    def _first_sampler(self) -> Sampler:
         if isinstance(self.molecules, Library):
-            return label_broadly(self.molecules, self.teacher, rng, n_molecules=MOLECULES_PER_SHARD)
-        return label_conformers(self.molecules, self.teacher, rng)
+            n_molecules = MOLECULES_PER_SHARD
+            return Sampler(
+                partial(label_broadly, self.molecules, self.teacher, n_molecules=n_molecules)
+            )
+        # Copies leave behind any calculator that the user has attached.
+        molecules = [atoms.copy() for atoms in self.molecules]
+        return Sampler(partial(label_conformers, molecules, self.teacher))
 
-    def _sampler(
-        self, stage: Stage, model: Model, data: Dataset
-    ) -> Callable[[np.random.Generator], Dataset]:
+    def _later_sampler(self, stage: Stage, model: Model, data: Dataset) -> Sampler:
         if stage.sampler == "guided" and isinstance(self.molecules, Library):
             lowest, highest = model.charge_range
             known = replace(
                 self.molecules, elements=frozenset(model.elements), max_charge=min(-lowest, highest)
             )
-            guide = self._engine(model)
-            return partial(
-                label_guided, known, self.teacher, guide, n_molecules=MOLECULES_PER_SHARD
+            guide = self._engine(model, travels=True)
+            return Sampler(
+                partial(label_guided, known, self.teacher, guide, n_molecules=MOLECULES_PER_SHARD)
             )
-        # A resumed run that finds all its shards needs no committee.
-        student = cache(lambda: self._engine(with_uncertainty(self._engine(model), data)))
-        return lambda rng: explore(student(), self.teacher, data, rng)
+        student = self._engine(with_uncertainty(self._engine(model), data), travels=True)
+        return Sampler(partial(explore, student, self.teacher), partial(draw_starts, data))
 
-    def _label(
-        self, index: int, stage: Stage, make: Callable[[np.random.Generator], Dataset]
-    ) -> Dataset:
+    def _label(self, index: int, stage: Stage, sampler: Callable[[], Sampler]) -> Dataset:
         """Make the stage's shards that are missing, and return all labels."""
-        wanted, done = round(stage.share * self.labels), 0
-        for shard in count():
-            self.progress("Exploring" if stage.sampler == "explored" else "Labelling", done, wanted)
-            path = self.folder / "labels" / f"stage{index}_{shard:05d}.npz"
-            if not path.exists():
-                part = make(np.random.default_rng([self.schedule.seed, index, shard]))
-                if len(part) == 0:
-                    raise InputError(
-                        "The teacher failed on a whole group of structures. Try it on one of the "
-                        "molecules by itself."
-                    )
-                part.save(path)
-            done += len(np.load(path)["energy"])
-            if done >= wanted:
-                break
-        return Dataset.load(path.parent)
+        shards = Shards(self.folder / "labels", index, self.schedule.seed)
+        name = "Exploring" if stage.sampler == "explored" else "Labelling"
+        with Workers(self.scheduler) as workers:
+            wanted = round(stage.share * self.labels)
+            shards.fill(wanted, sampler, workers, lambda done: self.progress(name, done, wanted))
+        return Dataset.load(shards.folder)
