@@ -78,7 +78,7 @@ def _twisted(start: Start, chance: float, rng: np.random.Generator) -> Start:
 
 
 def _pair(starts: Sequence[Start], squeeze: float, kind: str, rng: np.random.Generator) -> Start:
-    first, second = (starts[index] for index in rng.integers(len(starts), size=2))
+    first, second = (starts[index] for index in rng.integers(len(starts), size=2).tolist())
     atoms = structures.dimer(first.atoms, second.atoms, rng, gap=-squeeze)
     charged = first.atoms.info["charge"] or second.atoms.info["charge"]
     return Start(atoms, first.group, "ion dimer" if charged else kind)
@@ -100,7 +100,7 @@ def _sigma_complexes(
     probe, adducts = PROBES["electrophile"], []
     for start in starts:
         graph = Graph.from_atoms(start.atoms)
-        for site in rng.permutation(probe.sites(graph))[:ISOMERS]:
+        for site in rng.permutation(probe.sites(graph))[:ISOMERS].tolist():
             pose = probe.poses(graph, start.atoms.positions, site)[0]
             adducts.append(Start(probe.attach(start.atoms, pose), start.group, "sigma complex"))
     return _relaxed(student, adducts, 9)

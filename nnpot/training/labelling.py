@@ -38,7 +38,7 @@ def label_broadly(
         for kind, atoms in _derive(parent.atoms, partners or [parent.atoms], rng)
         if atoms is not None and library.allows(atoms)
     ]
-    for n_waters in rng.integers(2, 33, n_molecules // 16):
+    for n_waters in rng.integers(2, 33, n_molecules // 16).tolist():
         cluster = structures.solvated(None, n_waters, rng)
         if library.allows(cluster):
             derived.append(Start(cluster, int(rng.integers(2**32)), "water"))
@@ -125,13 +125,13 @@ def _derive(
     if sometimes(0.65):
         yield "dimer", structures.dimer(atoms, partners[int(rng.integers(len(partners)))], rng)
     if sometimes(0.2):
-        sign, partner = rng.choice([-1, 1]), partners[int(rng.integers(len(partners)))]
+        sign, partner = int(rng.choice([-1, 1])), partners[int(rng.integers(len(partners)))]
         if rng.random() < 0.5:
             yield "ion pair", structures.dimer(ionised(atoms, sign), ionised(partner, -sign), rng)
         else:
             yield "ion dimer", structures.dimer(ionised(atoms, sign), partner, rng)
     if sometimes(0.15):
-        solute = ionised(atoms, rng.choice([-1, 1])) if rng.random() < 0.3 else atoms
+        solute = ionised(atoms, int(rng.choice([-1, 1]))) if rng.random() < 0.3 else atoms
         yield "solvated", structures.solvated(solute, int(rng.integers(1, 15)), rng)
 
 

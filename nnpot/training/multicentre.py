@@ -35,11 +35,13 @@ def multicentre_index(projector: np.ndarray, owners: np.ndarray, ring: Sequence[
     onward: dict[tuple[int, ...], np.ndarray] = {(): block[home]}
     for n_visited in range(1, len(ring)):
         onward = {
-            visited: sum(
-                onward[visited[:k] + visited[k + 1 :]] * (owners == last)
-                for k, last in enumerate(visited)
+            visited: np.matmul(
+                sum(
+                    onward[visited[:k] + visited[k + 1 :]] * (owners == last)
+                    for k, last in enumerate(visited)
+                ),
+                block,
             )
-            @ block
             for visited in combinations(ring[1:], n_visited)
         }
     return 2.0 ** (len(ring) - 2) * float(np.trace(onward[tuple(ring[1:])][:, home]))

@@ -115,7 +115,7 @@ def fit_readout(
     steps = np.array_split(order, max(50, len(order) // RINGS_PER_STEP))
     optimiser = torch.optim.AdamW(readout.parameters(), weight_decay=0.05)
     rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=len(steps))
-    for rows in steps:
+    for rows in map(torch.from_numpy, steps):
         own = members[rows]
         local = torch.where(own >= 0, torch.arange(own.numel()).view_as(own), -1)
         errors = readout(features[own.ravel()], local) - indices[rows]

@@ -105,7 +105,8 @@ def probed(atoms: Atoms, probe: Probe, rng: np.random.Generator) -> Atoms | None
     if not sites:
         return None
     weights = np.where(graph.numbers[sites] == CARBON, 0.2, 1.0)
-    poses = probe.poses(graph, atoms.positions, rng.choice(sites, p=weights / weights.sum()))
+    site = int(rng.choice(sites, p=weights / weights.sum()))
+    poses = probe.poses(graph, atoms.positions, site)
     return probe.attach(atoms, poses[rng.integers(len(poses))])
 
 
@@ -215,7 +216,7 @@ def _hydrogen_bond(
         sites = PROBES[name].sites(graph)
         if not sites:
             return None
-        site = rng.choice(sites)
+        site = int(rng.choice(sites))
         direction = rng.choice(open_directions(graph, molecule.positions, site))
         direction = direction + rng.normal(0.0, 0.15, 3)
         ends.append((site, direction / np.linalg.norm(direction)))
