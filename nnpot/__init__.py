@@ -9,6 +9,7 @@ from nnpot.lazy import lazy_names
 
 if TYPE_CHECKING:
     from nnpot.analysis.explanation import Explanation, explain
+    from nnpot.analysis.many import Replica, relax, replicas
     from nnpot.analysis.pipeline import analyze
     from nnpot.analysis.ranking import rank
     from nnpot.analysis.results import Analysis
@@ -25,6 +26,7 @@ __all__ = [
     "Model",
     "ModelFileError",
     "NNPotError",
+    "Replica",
     "Run",
     "SimulationError",
     "TorchModel",
@@ -34,6 +36,8 @@ __all__ = [
     "load",
     "md",
     "rank",
+    "relax",
+    "replicas",
 ]
 # Imported on first use, so that the command line answers before torch has loaded.
 __getattr__, __dir__ = lazy_names(
@@ -43,6 +47,9 @@ __getattr__, __dir__ = lazy_names(
     explain="analysis.explanation",
     Explanation="analysis.explanation",
     rank="analysis.ranking",
+    relax="analysis.many",
+    replicas="analysis.many",
+    Replica="analysis.many",
     Model="models.model",
     load="models.storage",
     TorchModel="external.modules",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,6 +75,8 @@ def simulate(
     *,
     frozen: np.ndarray | None = None,
     at_minimum: bool = False,
+    masses: np.ndarray | None = None,
+    names: Sequence[str] | None = None,
 ) -> Iterator[Frame]:
     """Integrate with the BAOAB splitting, which is velocity Verlet when there is no friction.
 
@@ -84,13 +86,20 @@ def simulate(
     ----------
     at_minimum
         Start twice as hot, as half of that energy turns potential within a few vibrations.
+    masses : [atoms], u
+        The default is those of the elements.
+    names
+        Of the structures, for the message if one blows up.
     """
     rng = np.random.default_rng(settings.seed)
     free = np.ones(len(batch.numbers)) if frozen is None else 1.0 - frozen
-    masses = atomic_masses[batch.numbers, None]
+    # For each coordinate, as NumPy is slow to broadcast along an axis of three.
+    inertia = (atomic_masses[batch.numbers] if masses is None else masses)[:, None].repeat(
+        3, axis=1
+    )
     dt = settings.timestep_fs * FEMTOSECOND
-    kick = 0.5 * dt * free[:, None] / masses
-    thermal = free[:, None] * np.sqrt(BOLTZMANN * settings.temperature_k / masses)
+    kick = 0.5 * dt * free[:, None] / inertia
+    thermal = free[:, None] * np.sqrt(BOLTZMANN * settings.temperature_k / inertia)
     kept = np.exp(-settings.friction_per_ps * settings.timestep_fs / 1000)
     noise = np.sqrt(1 - kept**2) * thermal
 
@@ -99,7 +108,7 @@ def simulate(
     response = surface(positions)
 
     def frame(step: int) -> Frame:
-        kinetic = batch.total(0.5 * masses[:, 0] * np.vecdot(velocities, velocities))
+        kinetic = batch.total(0.5 * inertia[:, 0] * np.vecdot(velocities, velocities))
         temperature = kinetic / (1.5 * BOLTZMANN * np.maximum(batch.total(free), 1))
         time_ps = step * settings.timestep_fs / 1000
         return Frame(batch.moved(positions), time_ps, response.energy, kinetic, temperature)
@@ -114,7 +123,8 @@ def simulate(
                 yield frame(step - 1)
             atom = np.abs(move).max(axis=1).argmax()
             own = atom - batch.starts[batch.owner[atom]]
-            raise blown_up(f"step {step}", own, batch.numbers[atom], move[atom])
+            whose = "" if names is None else f" of {names[batch.owner[atom]]}"
+            raise blown_up(f"step {step}{whose}", own, batch.numbers[atom], move[atom])
         positions = positions + move
         response = surface(positions)
         velocities = after + kick * response.forces

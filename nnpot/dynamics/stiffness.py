@@ -23,6 +23,8 @@ SIDEWAYS = 0.07
 WEAKEST = 0.3
 """eV/Å². Softer springs are dropped, to keep the matrix sparse."""
 REACH = 3.5
+SQUEEZED = -0.5
+"""Å from the covalent radii. A shorter spring is no stiffer."""
 
 
 class Stiffness:
@@ -40,7 +42,7 @@ class Stiffness:
         n_atoms = len(batch.numbers)
         first, second, offsets, distances = batch_pairs(batch, batch.positions, REACH)
         radii = covalent_radii[batch.numbers]
-        stretch = np.maximum(distances - radii[first] - radii[second], -0.5)
+        stretch = np.maximum(distances - radii[first] - radii[second], SQUEEZED)
         constants = SINGLE_BOND * np.exp(-DECAY * stretch)
         kept = constants > WEAKEST
         first, second = first[kept], second[kept]
