@@ -1,41 +1,14 @@
-"""One force call through ASE on one thread: nnpot beside its peers, in one run.
+"""The part of `speed.py` that times one force call through ASE, beside the peers."""
 
-All run along the same dynamics, in turns, and each figure is the median of the rounds.
-"""
-
-import argparse
-import os
 from functools import partial
-from pathlib import Path
 
-os.environ["OMP_NUM_THREADS"] = "1"
-
-import numpy as np
 import pandas as pd
 import torch
 
 import peers
 import systems
+from nnpot.runtime import jit
 from nnpot_ase import NNPotCalculator
-
-
-def contenders(teacher):
-    """By name, what makes each calculator for a system."""
-    rows = {
-        "nnpot": lambda atoms: NNPotCalculator(device="cpu", compile="wait"),
-        "nnpot, new neighbour list each call": lambda atoms: Forgetful(
-            device="cpu", compile="wait"
-        ),
-        "nnpot, no compiler": lambda atoms: NNPotCalculator(device="cpu", compile="never"),
-        "ANI-2x, one member": peers.ani2x,
-        "ANI-2x, one member, cell list": partial(peers.ani2x, search="cell_list"),
-        "ANI-2x, eight members": partial(peers.ani2x, members=8),
-        "SchNet": peers.schnet,
-        "GFN2-xTB": peers.gfn2_xtb,
-    }
-    if teacher is not None:
-        rows["AIMNet2"] = partial(peers.aimnet2, path=teacher)
-    return rows
 
 
 class Forgetful(NNPotCalculator):
@@ -46,37 +19,74 @@ class Forgetful(NNPotCalculator):
         super().calculate(*arguments)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--teacher", type=Path, help="AIMNet2's file; see docs/model.md")
-    parser.add_argument("--systems", nargs="+", default=["aspirin", "imatinib", "water648"])
-    parser.add_argument("--seconds", type=float, default=1.0, help="for each entry and round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--csv", type=Path, help="also write the table here")
-    args = parser.parse_args()
+def own(atoms, device, kind=NNPotCalculator, compile="wait"):
+    large = len(atoms) > 10_000 and (compile == "never" or kind is Forgetful)
+    return None if large else kind(device=device, compile=compile)
 
-    torch.set_num_threads(1)
-    makers, table = contenders(args.teacher), {}
-    for system in args.systems:
-        atoms = systems.build(system)
-        frames = systems.dynamics(atoms, 60)
-        calculators = {name: make(atoms) for name, make in makers.items()}
-        calls = {n: systems.through_ase(atoms, c) for n, c in calculators.items() if c is not None}
-        rounds = [
-            [systems.milliseconds(call, frames, args.seconds) for call in calls.values()]
-            for _ in range(args.rounds)
-        ]
-        table[f"{system}, {len(atoms)}"] = dict(zip(calls, np.median(rounds, axis=0), strict=True))
+
+def contenders(teacher):
+    """By group and name, what makes each calculator for a system and a device."""
+    listed = partial(peers.ani2x, search="cell_list")
+    compilers = {"TorchScript": jit.script, "torch.compile": partial(torch.compile, dynamic=True)}
+    others = {"GFN2-xTB": peers.gfn2_xtb}
+    if teacher is not None:
+        others["AIMNet2"] = partial(peers.aimnet2, path=teacher)
+    return {
+        "own": {
+            "nnpot": own,
+            "nnpot, new neighbour list each call": partial(own, kind=Forgetful),
+            "nnpot, no compiler": partial(own, compile="never"),
+        },
+        "installed": {
+            "ANI-2x, one member": peers.ani2x,
+            "ANI-2x, eight members": partial(peers.ani2x, members=8),
+            "SchNet": peers.schnet,
+        },
+        "tuned": {
+            "ANI-2x, one member, cell list": listed,
+            **{
+                f"ANI-2x, one member, {name}": lambda atoms, device, compiler=compiler: (
+                    listed if atoms.pbc.any() else peers.ani2x
+                )(atoms, device, compiler=compiler)
+                for name, compiler in compilers.items()
+            },
+            "SchNet, torch.compile": partial(peers.schnet, compiled=True),
+        },
+        "other": others,
+    }
+
+
+def working_calls(atoms, frames, makers, device):
+    """A peer that is missing, or fails under a compiler, is named and left out."""
+    calls = {}
+    for name, make in makers.items():
+        try:
+            if (calculator := make(atoms, device)) is not None:
+                call = systems.through_ase(atoms, calculator)
+                call(frames[0])
+                calls[name] = call
+        except Exception as error:
+            if name.startswith("nnpot"):
+                raise
+            print(f"{name} is left out: {type(error).__name__}: {str(error).strip()[:100]!r}")
+    return calls
+
+
+def measure(cases, args):
+    groups, table = contenders(args.teacher), {}
+    makers = {name: make for group in groups.values() for name, make in group.items()}
+    for system, (atoms, frames) in cases.items():
+        torch.compiler.reset()
+        calls = working_calls(atoms, frames, makers, args.device)
+        table[system] = systems.in_turns(calls, frames, args.seconds, args.rounds)
     table = pd.DataFrame(table).reindex(list(makers))
-    others = table[~table.index.str.startswith("nnpot")]
-    defaults = others[~others.index.str.endswith("cell list")]
-    table.loc["ratio to the fastest peer as installed"] = defaults.min() / table.loc["nnpot"]
-    table.loc["ratio to the fastest peer with any option"] = others.min() / table.loc["nnpot"]
-    print(f"Milliseconds for one call. {peers.versions()}")
-    print(table.round(2).to_string(na_rep="-"))
     if args.csv:
         table.to_csv(args.csv)
-
-
-if __name__ == "__main__":
-    main()
+    against = {
+        "the fastest neural peer as installed": [*groups["installed"]],
+        "the fastest with any option or compiler": [*groups["installed"], *groups["tuned"]],
+        **{name: [name] for name in groups["other"]},
+    }
+    for title, names in against.items():
+        table.loc[f"ratio to {title}"] = table.loc[names].min() / table.loc["nnpot"]
+    return table

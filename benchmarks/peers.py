@@ -9,12 +9,17 @@ from ase.calculators.calculator import Calculator, all_changes
 from nnpot.external.aimnet2 import AIMNet2
 from nnpot.runtime.batch import Batch
 
+MOST_ATOMS = {"all_pairs": 1000, "cell_list": 50_000}
+"""Beyond the first, a call takes many seconds, or more memory than a workstation has."""
 
-def ani2x(atoms, search="all_pairs", members=1):
+
+def ani2x(atoms, device, search="all_pairs", members=1, compiler=None):
     """Members of the ensemble, assembled as ``torchani.models.ANI2x`` does it by default."""
     from torchani.arch import Assembler
     from torchani.utils import SYMBOLS_2X
 
+    if len(atoms) > MOST_ATOMS[search]:
+        return None
     parts = Assembler()
     parts.set_symbols(SYMBOLS_2X)
     parts.set_global_cutoff_fn("cosine")
@@ -22,25 +27,34 @@ def ani2x(atoms, search="all_pairs", members=1):
     parts.set_atomic_networks(ctor="ani2x")
     parts.set_neighborlist(search)
     parts.set_gsaes_as_self_energies("wb97x-631gd")
-    return parts.assemble(members).requires_grad_(False).ase()
+    calculator = parts.assemble(members).requires_grad_(False).to(device).ase()
+    if compiler is not None:
+        calculator.model = compiler(calculator.model)
+    return calculator
 
 
-def schnet(atoms):
+def schnet(atoms, device, compiled=False):
     """SchNetPack's own configuration, with its fastest neighbour search."""
+    # It calls this name as it is imported, and PyTorch 2.16 has it no more.
+    torch.jit.script = torch.jit._script.script
     import schnetpack as spk
 
+    if len(atoms) > MOST_ATOMS["all_pairs"]:
+        return None
     radial, cutoff = spk.nn.GaussianRBF(20, 5.0), spk.nn.CosineCutoff(5.0)
     model = spk.model.NeuralNetworkPotential(
         spk.representation.SchNet(128, 6, radial, cutoff),
         input_modules=[spk.atomistic.PairwiseDistances()],
         output_modules=[spk.atomistic.Atomwise(128, output_key="energy"), spk.atomistic.Forces()],
-    )
+    ).requires_grad_(False)
+    if compiled:
+        model.representation.compile(dynamic=True)
     search = spk.transform.MatScipyNeighborList(5.0)
-    return spk.interfaces.SpkCalculator(model.requires_grad_(False), search, energy_unit="eV")
+    return spk.interfaces.SpkCalculator(model, search, energy_unit="eV", device=device)
 
 
-def aimnet2(atoms, path):
-    """The authors' TorchScript file, which has no periodic cells."""
+def aimnet2(atoms, device, path):
+    """The authors' TorchScript file on the CPU. It has no periodic cells."""
     teacher = AIMNet2(path)
 
     class Wrapped(Calculator):
@@ -54,16 +68,8 @@ def aimnet2(atoms, path):
     return None if atoms.pbc.any() else Wrapped()
 
 
-def gfn2_xtb(atoms):
+def gfn2_xtb(atoms, device):
     """tblite, which restarts from the last step's density. The water box takes it minutes."""
     from tblite.ase import TBLite
 
     return None if len(atoms) > 300 else TBLite(method="GFN2-xTB", verbosity=0)
-
-
-def versions():
-    """What was timed."""
-    from importlib.metadata import version
-
-    names = ("torchani", "schnetpack", "tblite", "ase")
-    return ", ".join([f"torch {torch.__version__}", *(f"{n} {version(n)}" for n in names)])

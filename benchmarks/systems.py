@@ -15,6 +15,7 @@ from nnpot.runtime.engine import Engine
 SMILES = {
     "aspirin": "CC(=O)Oc1ccccc1C(=O)O",
     "imatinib": "Cc1ccc(NC(=O)c2ccc(CN3CCN(C)CC3)cc2)cc1Nc1nccc(-c2cccnc2)n1",
+    "peptide": "N" + "[C@@H](C)C(=O)N" * 19 + "CC(=O)O",
 }
 VOLUME_OF_A_WATER = 29.99
 """Å³, at 0.997 g/mL."""
@@ -38,24 +39,38 @@ def build(name):
     return embed(parse_smiles(SMILES.get(name, name)))
 
 
-def dynamics(atoms, n_frames):
+def dynamics(atoms, n_frames, device="auto"):
     """[frames, atoms, 3] Steps of 1 fs at 300 K, so that lists expire as they do in use."""
-    engine = Engine(compile="wait")
+    engine = Engine(device=device, compile="wait")
     start = relax(engine, Batch.from_atoms([atoms]), max_steps=10).batch
     settings = Langevin(duration_ps=n_frames / 1000, save_every_fs=1)
     return np.array([f.batch.positions for f in simulate(engine, start, settings, at_minimum=True)])
 
 
-def milliseconds(call, frames, seconds):
-    """The mean time of ``call(positions)`` along `frames`, for about `seconds`, after 3 calls."""
+def milliseconds(call, frames, seconds, *, warm_up=3, at_least=2):
+    """The mean time of ``call(positions)`` along `frames`, for about `seconds`."""
     there_and_back = np.concatenate([frames, frames[-2:0:-1]])
-    for positions in there_and_back[-3:]:
-        call(positions)
+    for index in range(-warm_up, 0):
+        call(there_and_back[index % len(there_and_back)])
     n_calls, start = 0, time.perf_counter()
-    while n_calls < 2 or time.perf_counter() - start < seconds:
+    while n_calls < at_least or time.perf_counter() - start < seconds:
         call(there_and_back[n_calls % len(there_and_back)])
         n_calls += 1
     return 1000 * (time.perf_counter() - start) / n_calls
+
+
+def in_turns(calls, frames, seconds, rounds):
+    """By name, the median over rounds of each call's `milliseconds`, which evens out a noisy host.
+
+    Each runs along enough frames for its neighbour lists to expire, unless it keeps none.
+    """
+
+    def timed(name, warm_up):
+        at_least = 20 if name.startswith("nnpot") and "each call" not in name else 1
+        return milliseconds(calls[name], frames, seconds, warm_up=warm_up, at_least=at_least)
+
+    times = [[timed(name, 2 if turn else 6) for name in calls] for turn in range(rounds)]
+    return dict(zip(calls, np.median(times, axis=0), strict=True))
 
 
 def through_ase(atoms, calculator):

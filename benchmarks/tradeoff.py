@@ -1,4 +1,4 @@
-"""Plot error against step time, from the table of `force_call.py --csv`."""
+"""Plot error against step time, from the table of `speed.py --csv`."""
 
 import argparse
 from pathlib import Path

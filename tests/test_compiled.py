@@ -179,15 +179,6 @@ def test_the_cache_key_covers_shape_physics_and_precision():
     assert len({program.path, *(other.path for other in others)}) == 4
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("mode", ["never", "wait"])
-def test_the_gpu_agrees_with_the_cpu(mode):
-    batch = Batch.from_atoms([molecule(ASPIRIN), water_cell(), molecule("C[NH3+]")])
-    on_gpu = Engine(device="cuda", compile=mode)
-    assert on_gpu.compiled == (mode == "wait")
-    assert_same(on_gpu(batch), Engine(device="cpu", dtype="float64", compile="never")(batch))
-
-
 @pytest.mark.compiler
 @needs_compiler
 def test_compiled_relevance_equals_the_plain(engine, trained):

@@ -1,4 +1,4 @@
-"""Both pair searches and the padded table, against brute force."""
+"""The pair searches and the padded tables, against brute force."""
 
 from itertools import product
 
@@ -13,11 +13,10 @@ from nnpot.chemistry.pairs import find_pairs
 from nnpot.models.inputs import Table
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
-from nnpot.runtime.forces import evaluate
-from nnpot.runtime.neighbours import make_inputs
+from nnpot.runtime.forces import differentiate
 from nnpot.runtime.search import batch_pairs
-from nnpot.runtime.tables import pad_pairs
-from nnpot.runtime.torch_search import torch_pairs
+from nnpot.runtime.tables import cut, every_pair, pad_pairs
+from nnpot.runtime.torch_search import OPEN, empty_room, search
 from samples import ASPIRIN, assert_close, molecule, water_cell
 
 
@@ -61,21 +60,71 @@ def test_pairs_in_skewed_cells_slabs_and_wires():
         assert_close(both_ways(positions, *found[:3]), expected, 1e-8)
 
 
-def test_the_torch_search_in_skewed_cells():
-    """Pitfall 7, for TorchForce."""
+def searched(positions, cutoff, cell, pbc, room=None, slack=1.0):
+    whole = torch.tensor(np.where(pbc[:, None], cell, OPEN * np.eye(3)))
+    where = torch.tensor(positions), whole, whole * torch.tensor(pbc)[:, None]
+    table, fits = search(*where, cutoff, room or empty_room(), slack, torch.float64, True)
+    return Table(*table), fits
+
+
+def listed(table, positions, cutoff):
+    """The rows of `brute_force`, after a check that every slot's mirror points back."""
+    neighbour, mirror, offsets = (field.numpy() for field in table)
+    rows = np.indices(neighbour.shape)[0]
+    real = offsets[0] != 100
+    assert (neighbour.take(mirror) == rows).all()
+    assert (offsets.reshape(3, -1)[:, mirror][:, real] == -offsets[:, real]).all()
+    vectors = positions[neighbour] - positions[:, None] + offsets.transpose(1, 2, 0)
+    near = np.linalg.norm(vectors, axis=2) < cutoff
+    return ordered(np.c_[rows[near], neighbour[near], vectors[near]])
+
+
+def test_the_torch_search_in_skewed_cells_and_what_is_cut_from_it():
+    """Pitfall 7."""
     for seed in range(200):
         positions, cutoff, cell = random_case(seed)
-        found = torch_pairs(torch.tensor(positions), cutoff, torch.tensor(cell))
-        expected = brute_force(positions, cutoff, cell, np.ones(3, dtype=bool))
-        assert_close(both_ways(positions, *(t.numpy() for t in found[:3])), expected, 1e-8)
+        pbc = np.ones(3, dtype=bool)
+        table, _ = searched(positions, cutoff, cell, pbc, slack=1.0 + seed % 2 / 10)
+        assert_close(
+            listed(table, positions, cutoff), brute_force(positions, cutoff, cell, pbc), 1e-8
+        )
+        near, _ = cut(table, torch.tensor(positions), 0.7 * cutoff, [2], 1.0)
+        assert_close(
+            listed(near, positions, 50), brute_force(positions, 0.7 * cutoff, cell, pbc), 1e-8
+        )
 
 
-@pytest.mark.parametrize("n_atoms", [1, 50, 400])
+@pytest.mark.parametrize("n_atoms", [1, 50, 900])
 def test_the_torch_search_without_a_cell(n_atoms):
-    positions = np.random.default_rng(0).uniform(-15, 15, (n_atoms, 3))
-    found = torch_pairs(torch.tensor(positions), 6.0, None)
-    expected = brute_force(positions, 6.0, np.eye(3), np.zeros(3, dtype=bool))
-    assert_close(both_ways(positions, *(t.numpy() for t in found[:3])), expected, 1e-8)
+    positions, pbc = np.random.default_rng(0).uniform(-15, 15, (n_atoms, 3)), np.zeros(3, bool)
+    positions[::7] += (3e4, -OPEN, 5e5)
+    table, _ = searched(positions, 6.0, np.eye(3), pbc)
+    assert_close(listed(table, positions, 6.0), brute_force(positions, 6.0, np.eye(3), pbc), 1e-8)
+
+
+def test_every_pair_of_molecules_of_several_sizes():
+    structures = [molecule("O"), Atoms("F"), molecule("CO"), molecule("Cl")]
+    batch = Batch.from_atoms(structures)
+    own = (torch.tensor(values[batch.owner]) for values in (batch.starts, batch.sizes))
+    expected = both_ways(batch.positions, *batch_pairs(batch, batch.positions, 20.0)[:3])
+    assert_close(listed(every_pair(*own, 6), batch.positions, 20.0), expected, 1e-12)
+
+
+@pytest.mark.parametrize("short", range(6))
+def test_too_little_room_is_reported_and_indexes_nothing_out_of_bounds(short):
+    """Pitfall 24."""
+    atoms, room = water_cell(), empty_room()
+    case = atoms.positions, 5.0, atoms.cell.array, atoms.pbc
+    searched(*case, room)
+    assert searched(*case, room, 0.0)[1]
+    room[short] -= 1
+    table, fits = searched(*case, room, 0.0)
+    assert not fits
+    narrow, fits = cut(table, torch.tensor(atoms.positions), 4.0, [3], 0.0)
+    assert not fits
+    for neighbour, mirror, _ in (table, narrow):
+        assert 0 <= neighbour.min() <= neighbour.max() < len(atoms)
+        assert 0 <= mirror.min() <= mirror.max() < mirror.numel()
 
 
 def random_table():
@@ -85,11 +134,9 @@ def random_table():
 
 
 def test_mirror_slots_point_back():
-    table = random_table()
-    rows = torch.arange(len(table.neighbour))[:, None].expand_as(table.neighbour)
-    assert torch.equal(table.neighbour.take(table.mirror), rows)
-    real = table.offsets[0] != 100
-    assert torch.equal(table.offsets.flatten(1)[:, table.mirror][:, real], -table.offsets[:, real])
+    positions, _, cell = random_case(3)
+    expected = brute_force(positions, 5.0, cell, np.ones(3, dtype=bool))
+    assert_close(listed(random_table(), positions, 5.0), expected, 1e-8)
 
 
 def test_the_tables_own_gradients_to_second_order():
@@ -107,19 +154,35 @@ def test_the_tables_own_gradients_to_second_order():
 
 
 def test_results_do_not_depend_on_the_width_of_the_tables(model):
-    """Pitfall 24: a crowded neighbour in the batch, or a skin, widens every row."""
+    """Pitfall 24: a crowded neighbour in the batch widens every row."""
     engine = Engine(model, dtype="float64", compile="never")
     water = molecule("O")
     alone = engine(Batch.from_atoms([water]))
-    for company, skin in (([water_cell()], 0.0), ([molecule(ASPIRIN)], 3.0)):
-        batch, shape = Batch.from_atoms([water, *company]), engine.network.shape
-        pairs = batch_pairs(batch, batch.positions, shape.long_cutoff + skin)
-        inputs = make_inputs(
-            shape, batch, pairs, skin=skin, dtype=engine.dtype, device=engine.device
-        )
-        padded = evaluate(engine.network, *inputs.flatten(), *engine.weights)
-        assert_close(padded.forces[:3].cpu(), alone.forces, 1e-10)
-        assert_close(padded.energies[:3].cpu(), alone.energies, 1e-10)
+    for company in (water_cell(), molecule(ASPIRIN)):
+        inputs = engine.inputs(Batch.from_atoms([water, company]))
+        outputs, forces = differentiate(engine.network, *inputs.flatten(), *engine.weights)
+        assert_close(forces[:3].cpu(), alone.forces, 1e-10)
+        energies = (outputs.learned + outputs.analytic).detach()
+        assert_close(energies[:3].cpu(), alone.energies, 1e-10)
+
+
+def plain_forces(engine, atoms):
+    """With vesin's pairs, and no skin."""
+    inputs = engine.inputs(Batch.from_atoms([atoms])).flatten()
+    return differentiate(engine.network, *inputs, *engine.weights)[1].cpu()
+
+
+def test_slabs_wires_and_changing_cells_equal_the_plain_path(trained):
+    """Pitfall 7."""
+    engine = Engine(trained, dtype="float64", compile="never")
+    for pbc in product([False, True], repeat=3):
+        atoms = water_cell()
+        atoms.pbc, atoms.cell[:] = pbc, atoms.cell[:] * np.array(pbc)[:, None]
+        binding = engine.bind(Batch.from_atoms([atoms]))
+        for scale in (1.0, 1.001, 1.1):
+            atoms.cell[:] *= scale
+            forces = binding(atoms.positions, cell=atoms.cell[:].copy()).forces
+            assert_close(forces, plain_forces(engine, atoms), 1e-9)
 
 
 def test_kept_lists_equal_fresh_ones_as_atoms_drift_crowd_and_wrap(trained):
@@ -132,9 +195,7 @@ def test_kept_lists_equal_fresh_ones_as_atoms_drift_crowd_and_wrap(trained):
         atoms.positions += 0.012 * inward + rng.normal(0, 0.005, (24, 3))
         if step == 20:
             atoms.positions[:3] += atoms.cell[0]
-        assert_close(
-            binding(atoms.positions).forces, engine(Batch.from_atoms([atoms])).forces, 1e-9
-        )
+        assert_close(binding(atoms.positions).forces, plain_forces(engine, atoms), 1e-9)
 
 
 @pytest.mark.parametrize("atoms", [water_cell(), molecule("CO.O")], ids=["crowded", "compact"])
@@ -149,10 +210,8 @@ def test_lists_that_are_cut_down_or_never_expire_equal_fresh_ones(trained, atoms
         atoms.positions += rng.normal(0, 0.02, atoms.positions.shape)
         if step > 3 and not atoms.pbc.any():
             atoms.positions[last] += (1.2 if step < 15 else -1.2, 0, 0)
-        fresh = engine(Batch.from_atoms([atoms]))
-        assert_close(binding(atoms.positions).forces, fresh.forces, 1e-9)
-    kept = binding._blocks[0]._inputs
-    assert kept._candidates is not None if atoms.pbc.any() else kept._has_every_pair
+        assert_close(binding(atoms.positions).forces, plain_forces(engine, atoms), 1e-9)
+    assert binding._blocks[0]._kept._skin > (0 if atoms.pbc.any() else 1e9)
     atoms.positions[1] = atoms.positions[0] + 0.01
     with pytest.raises(InputError, match="overlap"):
         binding(atoms.positions)

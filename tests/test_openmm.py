@@ -148,7 +148,7 @@ def test_the_scripted_module_by_itself(trained, periodic):
         ("O", {"atoms": [0, 1, 3]}, "no atom 3"),
         ("O", {"atoms": [0.5]}, "indices"),
         ("O", {"charge": 1}, "9 electrons"),
-        ("O", {"bridge": "jax"}, "'torch' or 'python'"),
+        ("O", {"bridge": "jax"}, "'graph' or 'python'"),
         ("[CH3+]", {}, "unclear"),
     ],
 )

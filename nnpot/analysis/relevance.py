@@ -73,11 +73,11 @@ def propagate(engine: Engine, batch: Batch, rule: str = DEFAULT_RULE) -> Propaga
     """The relevance of every structure's energy. The default rule is compiled, as forces are."""
     check_batch(engine.model, batch)
     with engine.threads(len(batch.numbers)):
-        tensors = [*engine.inputs(batch).flatten(), *engine.weights]
+        tensors = engine.inputs(batch).flatten()
         if rule == DEFAULT_RULE:
             columns = engine.function(energy_relevance)(tensors)
         else:
-            columns = energy_relevance(engine.network, *tensors, rule=rule)
+            columns = energy_relevance(engine.network, *tensors, *engine.weights, rule=rule)
     return Propagated(*(column.cpu().numpy() for column in columns))
 
 

@@ -43,7 +43,7 @@ def find_pairs(
     if cell is None or pbc is None or not pbc.any():
         cell, pbc = np.zeros((3, 3)), np.zeros(3, dtype=bool)
     check_positions(positions)
-    cell = _search_cell(positions, cell, pbc)
+    cell = search_cell(positions, cell, pbc)
     search = vesin.NeighborList(cutoff=cutoff, full_list=False, n_threads=1)
     first, second, shifts, distances = search.compute(positions, cell, pbc, "ijSd")
     return Pairs(first.astype(np.int64), second.astype(np.int64), shifts @ cell, distances)
@@ -60,7 +60,7 @@ def check_positions(positions: np.ndarray) -> None:
         )
 
 
-def _search_cell(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+def search_cell(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     """The periodic vectors, and perpendicular ones as long as the structure for the other axes."""
     if not np.isfinite(cell).all() or (pbc.any() and _thinnest(cell[pbc]) < THINNEST_CELL):
         raise InputError(

@@ -14,11 +14,11 @@ from nnpot.runtime.scripted import EnergyAlone, ListedNetwork, RegionEnergy
 
 
 def scripted_region(
-    engine: AnyEngine, region: Region, *, with_forces: bool = True
+    engine: AnyEngine, region: Region, *, with_forces: bool = True, fixed_shapes: bool = False
 ) -> torch.jit.ScriptModule:
     """The module of a region. It is periodic when it is called with a box."""
     if isinstance(engine, Engine):
-        inner: torch.nn.Module = ListedNetwork(engine.model, region, engine.dtype)
+        inner: torch.nn.Module = ListedNetwork(engine.model, region, engine.dtype, fixed_shapes)
     elif isinstance(engine, TorchModel):
         inner = engine.of(region.piece.graph.numbers, region.charge)
     else:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from nnpot.models.config import Architecture
+from nnpot.models.inputs import Table
 
 DEGREES = (1, 3, 5)
 """Harmonics of l = 0, 1 and 2."""
@@ -21,14 +22,23 @@ class Geometry(NamedTuple):
 
     Attributes
     ----------
+    harmonics : [atoms, 9, width]
+    radial : [atoms, radial, width]
     basis : [atoms, 9 * radial, width]
         Every product of a harmonic and a radial function.
     falloff : [atoms, width, passed]
         The weight with which each passed moment reaches a neighbour.
     """
 
+    harmonics: Tensor
+    radial: Tensor
     basis: Tensor
     falloff: Tensor
+
+
+def project(geometry: Geometry, near: Table, sent: Tensor) -> Tensor:
+    """Sum what the neighbours `sent` [atoms, c] against the basis: [atoms, 9 * radial, c]."""
+    return torch.bmm(geometry.basis, near.gather(sent))
 
 
 def describe(
@@ -58,8 +68,9 @@ def describe(
         ],
         dim=1,
     )
-    basis = harmonics[:, :, None] * (radial * envelope[:, None])[:, None]
-    return Geometry(basis.flatten(1, 2), falloff * envelope[..., None])
+    radial = radial * envelope[:, None]
+    basis = (harmonics[:, :, None] * radial[:, None]).flatten(1, 2)
+    return Geometry(harmonics, radial, basis, falloff * envelope[..., None])
 
 
 def _bell(sharpness: float, x: Tensor) -> Tensor:

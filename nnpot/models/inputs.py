@@ -15,11 +15,13 @@ class Table(NamedTuple):
 
     Attributes
     ----------
-    neighbour : [atoms, width]
-    mirror : [atoms, width]
+    neighbour : [atoms, width], int32
+    mirror : [atoms, width], int32
         The slot in the neighbour's row that points back, as an index into the flattened table.
-    offsets : [3, atoms, width], Å, float64
-        The lattice vector to add to the neighbour's position.
+        Only gradients read it, and under `ForcesOnly` not those of the far table.
+    offsets : [3, atoms, width], Å
+        The lattice vector to add to the neighbour's position: float64 in the near table, and of
+        the network's precision in the far one, which is ten times as large.
     """
 
     neighbour: Tensor

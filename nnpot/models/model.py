@@ -43,7 +43,7 @@ class Calibration:
     @classmethod
     def of(cls, errors: ArrayLike, unit: str, reference: str, shift: float = 0.0) -> Calibration:
         """The summary of these errors."""
-        squares = np.square(errors)
+        squares = np.square(np.asarray(errors))
         error = float(np.sqrt(squares.mean()))
         return cls(error=error, unit=unit, n_cases=squares.size, reference=reference, shift=shift)
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from nnpot.models import pair_terms
 from nnpot.models.config import Architecture
-from nnpot.models.geometry import DEGREES, Geometry, cubic_invariants, describe
+from nnpot.models.geometry import DEGREES, Geometry, cubic_invariants, describe, project
 from nnpot.models.inputs import Inputs, Table
 from nnpot.models.rules import Plain
 
@@ -34,6 +34,8 @@ class Outputs(NamedTuple):
         What the last layer and the committee read.
     sources : ([atoms, features], [atoms])
         Where relevance ends: the element embeddings, and each atom's part of the total charge.
+    distances : [atoms, width], Å
+        Of the slots of the near table.
     """
 
     learned: Tensor
@@ -42,6 +44,7 @@ class Outputs(NamedTuple):
     features: Tensor
     last: Tensor
     sources: tuple[Tensor, Tensor]
+    distances: Tensor
 
 
 class Matrices(nn.Module):
@@ -63,6 +66,8 @@ class Layer(Matrices):
     def __init__(self, shape: Architecture, generator: np.random.Generator, *, first: bool) -> None:
         super().__init__(generator)
         self.shape = shape
+        self.project = project
+        """The compiler for CPUs puts loops in its place."""
         self.passed = 0 if first else shape.passed
         self.channels = shape.first_channels if first else shape.channels
         summed, invariants = shape.radial * self.channels, (4 if shape.cubic else 2) * shape.moments
@@ -77,7 +82,7 @@ class Layer(Matrices):
     ) -> tuple[Tensor, Tensor]:
         """Update the scalars [atoms, features] and the l = 1 and 2 moments [atoms, 8, moments]."""
         sent, gates = rules.linear(state, self.send).split([self.channels, self.passed], dim=1)
-        sums = torch.bmm(geometry.basis, near.gather(rules.message(sent)))
+        sums = self.project(geometry, near, rules.message(sent))
         sums = sums.reshape(-1, sum(DEGREES), self.shape.radial * self.channels)
         scalars, *directed = sums.split(DEGREES, dim=1)
         if moments is not None and self.passed:
@@ -130,8 +135,11 @@ class Network(Matrices):
         dtype = self.embedding.dtype
         near_vectors = inputs.near.vectors(inputs.positions, inputs.positions, dtype)
         distances = torch.sqrt(_squared(near_vectors))
-        basis, falloff = describe(near_vectors, distances, self.shape)
-        geometry = Geometry(rules.edge(basis, inputs.near, 2), rules.edge(falloff, inputs.near))
+        geometry = describe(near_vectors, distances, self.shape)
+        geometry = geometry._replace(
+            basis=rules.edge(geometry.basis, inputs.near, 2),
+            falloff=rules.edge(geometry.falloff, inputs.near),
+        )
 
         elements = rules.source(self.embedding[inputs.species])
         state, moments = self.layers[0](elements, None, geometry, inputs.near, rules)
@@ -149,15 +157,16 @@ class Network(Matrices):
             held * charge - local**2
         )
         # The energy never sees this correction, so it cannot couple distant fragments.
-        missing = (inputs.charge - inputs.total(local)) / inputs.total(torch.ones_like(local))
-        charges = local + missing[inputs.owner]
-        return Outputs(learned, analytic, charges, state, last, (elements, held))
+        found, sizes = (inputs.total(x.double()) for x in (local, torch.ones_like(local)))
+        charges = local + ((inputs.charge - found) / sizes).to(dtype)[inputs.owner]
+        return Outputs(learned, analytic, charges, state, last, (elements, held), distances)
 
     def _shares(self, state: Tensor, charge: Tensor, inputs: Inputs) -> Tensor:
         """Each atom's share of its structure's total charge, by a softmax over learned bids."""
         bids = (state * (self.bid[:, 0] + torch.sign(charge)[:, None] * self.bid[:, 1])).sum(1)
-        weights = torch.exp(SHARE_RANGE * torch.tanh(bids / SHARE_RANGE))
-        return weights / inputs.total(weights)[inputs.owner]
+        weights = torch.exp(SHARE_RANGE * torch.tanh(bids / SHARE_RANGE)).double()
+        # In float64, the order in which threads add to a total is lost in the rounding to float32.
+        return (weights / inputs.total(weights).index_select(0, inputs.owner)).to(state.dtype)
 
     def _core(self, distances: Tensor, inputs: Inputs, rules: Plain) -> Tensor:
         radius, nucleus = self.core_radius[inputs.species], self.core_charge[inputs.species]

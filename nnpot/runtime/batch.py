@@ -93,9 +93,9 @@ class Batch:
             self.numbers[atoms], self.positions[atoms], *(a[structures] for a in per_structure)
         )
 
-    def moved(self, positions: np.ndarray) -> Batch:
-        """The same structures at other positions."""
-        return replace(self, positions=positions)
+    def moved(self, positions: np.ndarray, cells: np.ndarray | None = None) -> Batch:
+        """The same structures at other positions, and perhaps in other cells."""
+        return replace(self, positions=positions, cells=self.cells if cells is None else cells)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Cut per-atom values into one array for each structure."""

@@ -22,6 +22,7 @@ def build(description: str, path: Path) -> None:
     import torch
 
     from nnpot.models.network import Network
+    from nnpot.runtime import products
     from nnpot.runtime.forces import weights_of
     from nnpot.runtime.programs import Program
     from nnpot.runtime.tracing import ATOMS, STRUCTURES, compile_package, example_inputs
@@ -36,8 +37,12 @@ def build(description: str, path: Path) -> None:
         partner = torch.arange(STRUCTURES, device=device)
         varying += [real(STRUCTURES), real(ATOMS, 3), real(ATOMS), partner, real(3)]
     function = partial(pkgutil.resolve_name(program.function), network)
+    weights = list(weights_of(network).values())
+    if program.has_loops:
+        for layer in network.layers:
+            layer.project = products.project  # type: ignore[assignment]
     with replacing(path) as partial_path:
-        compile_package(function, varying, list(weights_of(network).values()), partial_path)
+        compile_package(function, varying, weights, partial_path, loops=program.has_loops)
 
 
 def main(description: str, destination: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,29 +15,60 @@ from nnpot.models.rules import ForcesOnly, Plain
 
 
 class Evaluation(NamedTuple):
-    """Per-atom results.
+    """What one call gives.
 
     Attributes
     ----------
-    energies : [atoms], eV
-        Without element references.
-    forces : [atoms, 3], eV/Å, float64
-    charges : [atoms], e
+    packed : float64
+        All that a step of dynamics needs, so that one copy fetches it from a GPU. See `unpack`.
     last : [atoms, head]
         What the committee of last layers reads.
     features : [atoms, features]
     """
 
-    energies: Tensor
-    forces: Tensor
-    charges: Tensor
+    packed: Tensor
     last: Tensor
     features: Tensor
+
+
+class Unpacked(NamedTuple):
+    """The parts of `Evaluation.packed`.
+
+    Attributes
+    ----------
+    forces : [atoms, 3], eV/Å
+    energies : [atoms], eV
+        Without element references.
+    charges : [atoms], e
+    closest : [atoms], Å
+        The distance to the nearest neighbour.
+    totals
+        Sums over all atoms: `last` [head], and from `evaluate_strained` the virial [9] in eV.
+    """
+
+    forces: np.ndarray
+    energies: np.ndarray
+    charges: np.ndarray
+    closest: np.ndarray
+    totals: np.ndarray
+
+
+def unpack(packed: np.ndarray, n: int) -> Unpacked:
+    """Views of the results for `n` atoms."""
+    per_atom = packed[: 6 * n].reshape(6, n)
+    return Unpacked(
+        per_atom[:3].reshape(n, 3), per_atom[3], per_atom[4], per_atom[5], packed[6 * n :]
+    )
 
 
 def weights_of(network: Network) -> dict[str, Tensor]:
     """Parameters, then buffers: the order in which compiled functions take them."""
     return dict((*network.named_parameters(), *network.named_buffers()))
+
+
+def transposes(weights: Sequence[Tensor]) -> list[Tensor]:
+    """A transposed copy of each matrix, which code compiled for a CPU takes after the weights."""
+    return [weight.detach().T.contiguous() for weight in weights if weight.ndim == 2]
 
 
 def call_with(
@@ -47,18 +79,23 @@ def call_with(
     return torch.func.functional_call(network, named, (inputs, rules))
 
 
-def evaluate(network: Network, *tensors: Tensor) -> Evaluation:
-    """`tensors` are the flattened inputs, then the weights."""
+def differentiate(network: Network, *tensors: Tensor) -> tuple[Outputs, Tensor]:
+    """The outputs and the forces. `tensors` are the flattened inputs, then the weights."""
     inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
     with torch.enable_grad():
         inputs = inputs._replace(positions=inputs.positions.detach().requires_grad_())
         outputs = call_with(network, weights, inputs, ForcesOnly())
         (slope,) = torch.autograd.grad((outputs.learned + outputs.analytic).sum(), inputs.positions)
-    return _evaluation(outputs, slope)
+    return outputs, -slope
 
 
-def evaluate_strained(network: Network, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """The fields of `evaluate`, then the whole batch's derivative by strain, [3, 3] in eV."""
+def evaluate(network: Network, *tensors: Tensor) -> Evaluation:
+    """`differentiate`, in the form that an engine runs."""
+    return _evaluation(*differentiate(network, *tensors))
+
+
+def evaluate_strained(network: Network, *tensors: Tensor) -> Evaluation:
+    """`evaluate`, with the whole batch's derivative by strain."""
     inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
     with torch.enable_grad():
         leaves = (inputs.positions, inputs.near.offsets, inputs.far.offsets)
@@ -68,17 +105,19 @@ def evaluate_strained(network: Network, *tensors: Tensor) -> tuple[Tensor, ...]:
             near=inputs.near._replace(offsets=near),
             far=inputs.far._replace(offsets=far),
         )
-        outputs = call_with(network, weights, inputs)
+        outputs = call_with(network, weights, inputs, ForcesOnly())
         energy = (outputs.learned + outputs.analytic).sum()
         slope, by_near, by_far = torch.autograd.grad(energy, (positions, near, far))
-    # A strain stretches the positions and the lattice offsets alike.
-    virial = leaves[0].T @ slope
-    for offsets, by_offsets in zip(leaves[1:], (by_near, by_far), strict=True):
-        virial = virial + offsets.flatten(1) @ by_offsets.flatten(1).T
-    return *_evaluation(outputs, slope), virial
+    # A strain stretches the positions and the lattice offsets alike. Far slots were counted twice.
+    virial = leaves[0][:, :, None] * slope[:, None]
+    for offsets, by_offsets in zip(leaves[1:], (by_near, 0.5 * by_far), strict=True):
+        virial = virial + (offsets[:, None] * by_offsets).sum(3).permute(2, 0, 1)
+    return _evaluation(outputs, -slope, virial.sum(0).flatten())
 
 
-def _evaluation(outputs: Outputs, slope: Tensor) -> Evaluation:
-    energies = outputs.learned + outputs.analytic
-    results = (energies, -slope, outputs.charges, outputs.last, outputs.features)
-    return Evaluation(*(result.detach() for result in results))
+@torch.no_grad()
+def _evaluation(outputs: Outputs, forces: Tensor, *totals: Tensor) -> Evaluation:
+    per_atom = (outputs.learned + outputs.analytic, outputs.charges, outputs.distances.amin(1))
+    parts = (forces.flatten(), *per_atom, outputs.last.double().sum(0), *totals)
+    packed = torch.cat([part.double() for part in parts])
+    return Evaluation(packed, outputs.last.detach(), outputs.features.detach())

@@ -33,7 +33,8 @@ Runner = Callable[[list[Tensor]], Sequence[Tensor]]
 PACKAGE = Path(__file__).parents[1]
 TRACED_SOURCES = (
     *(f"models/{name}.py" for name in ("geometry", "inputs", "network", "pair_terms", "rules")),
-    *("models/propagation.py", "runtime/forces.py", "runtime/tracing.py", "units.py"),
+    *(f"runtime/{name}.py" for name in ("forces", "products", "tracing")),
+    *("models/propagation.py", "units.py"),
 )
 SLEEF = Path(sys.prefix, "lib/libsleef.so.3")
 """conda-forge's PyTorch keeps its vector maths here, where its own compiler does not look. Unless
@@ -90,6 +91,11 @@ class Program:
         """The program of a module-level function."""
         name = f"{function.__module__}:{function.__name__}"
         return cls(name, shape, str(dtype).removeprefix("torch."), str(device), labelled)
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether it is made by `nnpot.runtime.products`, and takes the weights' transposes too."""
+        return self.device == "cpu" and not self.labelled
 
     @cached_property
     def path(self) -> Path:
@@ -219,7 +225,8 @@ def _open_package(path: Path, device: torch.device) -> Runner:
                 str(file) for file in Path(folder).rglob("*") if file.suffix in (".so", ".pyd")
             )
             return torch._C._aoti.AOTIModelContainerRunnerCpu(library, 1).run
-    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, device.index).run
+    # Unless it is single-threaded, the runner waits on events, which a CUDA graph cannot hold.
+    return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", True, 1, device.index).run
 
 
 def _hardware(device: str) -> str:

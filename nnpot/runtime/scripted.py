@@ -6,11 +6,11 @@ from torch import Tensor, nn
 
 from nnpot.models.model import Model
 from nnpot.runtime.checks import CLOSEST
+from nnpot.runtime.kept import EVERY_PAIR_UP_TO, NEAR_SKIN
 from nnpot.runtime.links import Links
-from nnpot.runtime.neighbours import SKIN
 from nnpot.runtime.region import Region
-from nnpot.runtime.tables import pad_pairs
-from nnpot.runtime.torch_search import torch_pairs
+from nnpot.runtime.tables import Fields, cut, every_pair
+from nnpot.runtime.torch_search import OPEN, empty_room, search, with_headroom
 from nnpot.runtime.torchscript import scripted_network
 from nnpot.units import ANGSTROM_PER_NM, KJ_PER_MOL_PER_EV
 
@@ -59,55 +59,101 @@ class EnergyAlone(nn.Module):
 
 
 class ListedNetwork(nn.Module):
-    """The `inner` of an nnpot model, which keeps its neighbour lists between calls."""
+    """The `inner` of an nnpot model. On a GPU a small molecule's calls read nothing from it.
+
+    Other structures keep their neighbour tables between calls. With `fixed_shapes` they search in
+    every call instead, in the room that the first one found and some more, and read nothing either.
+    If that room is ever too small, the results are NaN.
+    """
 
     indices: Tensor
     species: Tensor
     charge: Tensor
+    rooms: tuple[list[int], list[int]]
 
-    def __init__(self, model: Model, region: Region, dtype: torch.dtype) -> None:
+    def __init__(
+        self, model: Model, region: Region, dtype: torch.dtype, fixed_shapes: bool = False
+    ) -> None:
         super().__init__()
         shape, piece = model.network.shape, region.piece
         self.network = scripted_network(model.network, dtype)
-        self.cutoff, self.long_cutoff = shape.cutoff + SKIN, shape.long_cutoff + SKIN
-        self.skin, self.closest = SKIN, CLOSEST
+        self.fixed_shapes, self.is_first = fixed_shapes, True
+        self.skin = 0.0 if fixed_shapes else NEAR_SKIN["cpu"]
+        self.cutoff, self.long_cutoff = shape.cutoff, shape.long_cutoff
+        self.closest, self.open = CLOSEST, OPEN
+        self.is_small = len(piece.indices) <= EVERY_PAIR_UP_TO
         self.register_buffer("indices", torch.from_numpy(piece.indices.astype(np.int64)))
         self.register_buffer("species", torch.from_numpy(shape.species(piece.graph.numbers)))
         self.register_buffer("charge", torch.tensor([region.charge], dtype=dtype))
+        self.rooms = empty_room(), empty_room()
         self.listed_at = torch.full((len(piece.indices), 3), torch.nan, dtype=torch.float64)
         self.listed_cell = torch.zeros(3, 3, dtype=torch.float64)
         # TorchForce freezes the module, which fails if two attributes share a tensor.
-        self.near, self.far = (tuple(torch.zeros(1) for _ in range(3)) for _ in range(2))
+        self.near, self.far = ((torch.zeros(1), torch.zeros(1), torch.zeros(1)) for _ in range(2))
 
     def forward(self, positions: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor]:
-        if not self._still_listed(positions, cell):
-            self._list(positions, cell)
-        owner = torch.zeros_like(self.species)
-        energies, forces = self.network(
-            positions, self.species, owner, self.charge, *self.near, *self.far
-        )
-        return energies.double().sum(), forces
-
-    def _still_listed(self, positions: Tensor, cell: Tensor | None) -> bool:
-        if self.listed_at.device != positions.device:
-            return False
-        if cell is not None and not torch.equal(cell, self.listed_cell):
-            return False
-        moved = torch.linalg.vector_norm(positions - self.listed_at, dim=1).max()
-        return bool(moved <= self.skin / 2)
-
-    def _list(self, positions: Tensor, cell: Tensor | None) -> None:
-        if not bool(torch.isfinite(positions).all()):
+        is_molecule = cell is None and self.is_small
+        may_read = self.is_first or not (positions.is_cuda if is_molecule else self.fixed_shapes)
+        if may_read and not bool(torch.isfinite(positions).all()):
             raise ValueError("A position is not a number. The simulation has blown up.")
-        first, second, offsets, distances = torch_pairs(positions, self.long_cutoff, cell)
-        # A minimiser's trial steps may overlap atoms, and a high energy is the answer to those.
-        if bool(self.listed_at.isnan().all()) and bool((distances < self.closest).any()):
-            closest = distances.argmin()
-            one, other = int(self.indices[first[closest]]), int(self.indices[second[closest]])
+        owner = torch.zeros_like(self.species)
+        fits: Tensor | None = None
+        if is_molecule:
+            near = every_pair(owner, owner + owner.shape[0], owner.shape[0])
+            far = (near[0], near[1], near[2].to(self.charge.dtype))
+            if not positions.is_cuda:
+                near = cut(near, positions, self.cutoff, [2], 1.0)[0]
+        elif self.fixed_shapes:
+            if self.is_first:
+                self._reserve(positions, cell)
+            near, far, fits = self._search(positions, cell, self.rooms, 0.0)
+        else:
+            self._keep(positions, cell)
+            near, far = self.near, self.far
+        # Later, a minimiser's trial steps may overlap atoms, and a high energy is the answer.
+        if self.is_first:
+            self._check_contacts(near, positions)
+            self.is_first = False
+        energies, forces = self.network(positions, self.species, owner, self.charge, *near, *far)
+        energy = energies.double().sum()
+        if fits is not None:
+            return energy.masked_fill(~fits, torch.nan), forces.masked_fill(~fits, torch.nan)
+        return energy, forces
+
+    def _keep(self, positions: Tensor, cell: Tensor | None) -> None:
+        now = positions.new_zeros((3, 3)) if cell is None else cell
+        if self.listed_at.device == positions.device and torch.equal(now, self.listed_cell):
+            moved = torch.linalg.vector_norm(positions - self.listed_at, dim=1).max()
+            if bool(moved <= self.skin / 2):
+                return
+        near, far, _ = self._search(positions, cell, (empty_room(), empty_room()), 1.0)
+        self.near, self.far, self.listed_at, self.listed_cell = near, far, positions, now
+
+    def _reserve(self, positions: Tensor, cell: Tensor | None) -> None:
+        rooms = (empty_room(), empty_room())
+        self._search(positions, cell, rooms, 1.3)
+        self.rooms = with_headroom(rooms[0]), with_headroom(rooms[1])
+
+    def _search(
+        self,
+        positions: Tensor,
+        cell: Tensor | None,
+        rooms: tuple[list[int], list[int]],
+        slack: float,
+    ) -> tuple[Fields, Fields, Tensor]:
+        if cell is None:
+            lattice = positions.new_zeros((3, 3))
+            whole = self.open * torch.eye(3, dtype=positions.dtype, device=positions.device)
+        else:
+            whole, lattice = cell, cell
+        where, dtype = (positions, whole, lattice), self.charge.dtype
+        near, fits = search(*where, self.cutoff + self.skin, rooms[0], slack, torch.float64, True)
+        far, too = search(*where, self.long_cutoff + self.skin, rooms[1], slack, dtype, False)
+        return near, far, fits & too
+
+    def _check_contacts(self, near: Fields, positions: Tensor) -> None:
+        first = cut(near, positions, self.closest, [2], 1.0)[0][0][:, 0]
+        crowded = torch.nonzero(first != torch.arange(first.shape[0], device=first.device))[:, 0]
+        if crowded.shape[0] > 0:
+            one, other = int(self.indices[crowded[0]]), int(self.indices[first[crowded[0]].long()])
             raise ValueError(f"Atoms {one} and {other} overlap. Check the positions and units.")
-        near, n_atoms = torch.nonzero(distances < self.cutoff)[:, 0], positions.shape[0]
-        self.near = pad_pairs(first[near], second[near], offsets[near], n_atoms)
-        self.far = pad_pairs(first, second, offsets, n_atoms)
-        self.listed_at = positions
-        if cell is not None:
-            self.listed_cell = cell

@@ -1,13 +1,16 @@
-"""From a list of pairs to a padded table. TorchScript compiles this module for TorchForce."""
+"""Making padded tables. TorchScript compiles most of these functions for TorchForce.
+
+A table here is the three fields of `nnpot.models.inputs.Table`.
+"""
 
 import torch
 from torch import Tensor
 
+Fields = tuple[Tensor, Tensor, Tensor]
 
-def pad_pairs(
-    first: Tensor, second: Tensor, offsets: Tensor, n_atoms: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The fields of a `Table`, from pairs listed once with their offsets [pairs, 3] in Å.
+
+def pad_pairs(first: Tensor, second: Tensor, offsets: Tensor, n_atoms: int) -> Fields:
+    """The table of pairs listed once with their offsets [pairs, 3] in Å.
 
     The table is as wide as its fullest row, so no pair is ever dropped.
     """
@@ -29,4 +32,75 @@ def pad_pairs(
     padded = torch.full((3, n_atoms * width), 100.0, dtype=offsets.dtype, device=device)
     padded.scatter_(1, places.expand(3, -1), torch.cat([offsets.t(), -offsets.t()], dim=1))
     shape = (n_atoms, width)
-    return neighbour.view(shape), mirror.view(shape), padded.view(3, n_atoms, width)
+    return neighbour.view(shape).int(), mirror.view(shape).int(), padded.view(3, n_atoms, width)
+
+
+def every_pair(starts: Tensor, sizes: Tensor, largest: int) -> Fields:
+    """The table of molecules, from the first index and the size of each atom's own [atoms].
+
+    An atom lists those that follow it, as if its molecule were a ring.
+    """
+    width, starts, sizes = max(largest - 1, 2), starts[:, None], sizes[:, None]
+    rows = torch.arange(starts.shape[0], device=starts.device)[:, None]
+    slots = torch.arange(width, device=starts.device)
+    real = slots < sizes - 1
+    neighbour = torch.where(real, starts + (rows - starts + 1 + slots) % sizes, rows)
+    mirror = neighbour * width + torch.where(real, sizes - 2 - slots, slots)
+    return neighbour.int(), mirror.int(), (100.0 * (~real).double()).repeat(3, 1, 1)
+
+
+def cut(
+    table: Fields, positions: Tensor, reach: float, room: list[int], slack: float
+) -> tuple[Fields, Tensor]:
+    """The pairs of `table` that are within `reach`, and whether they fit. See `make_room`."""
+    neighbour, mirror, offsets = table
+    squared = torch.zeros_like(offsets[0])
+    for axis in range(3):
+        own = positions[:, axis].contiguous()
+        # In this order, both slots of a pair round alike, so both are kept or neither.
+        along = own.index_select(0, neighbour.flatten()).view_as(neighbour).sub_(own[:, None])
+        along.add_(offsets[axis])
+        squared.add_(along.mul_(along))
+    columns, slots, fits = compact(squared < reach * reach, room, 0, slack)
+    real, columns = columns >= 0, columns.clamp(min=0)
+    rows = torch.arange(real.shape[0], dtype=torch.int32, device=real.device)[:, None]
+    neighbour = torch.where(real, neighbour.gather(1, columns), rows)
+    back = slots.flatten().index_select(0, mirror.gather(1, columns).flatten()).view_as(real) - 1
+    mirror = neighbour * real.shape[1] + torch.where(
+        real, back, torch.arange(real.shape[1], device=real.device)
+    )
+    offsets = offsets.gather(2, columns.expand(3, -1, -1)).masked_fill_(~real, 100.0)
+    return (neighbour, mirror.int(), offsets), fits
+
+
+def compact(kept: Tensor, room: list[int], index: int, slack: float) -> Fields:
+    """Gather the true entries of each row to the left.
+
+    Returns
+    -------
+    columns : [rows, room[index]]
+        Where they stand in `kept`, and then -1.
+    slots : like `kept`
+        Where they stand in `columns`, counted from 1, and 0 for the others.
+    fits
+        See `make_room`.
+    """
+    slots = kept.cumsum(1)
+    fits = make_room(slots[:, -1].max(), room, index, slack)
+    slots.mul_(kept)
+    if slack == 0:
+        slots.clamp_(max=room[index])
+    columns = slots.new_full((kept.shape[0], room[index] + 1), -1)
+    columns.scatter_(1, slots, torch.arange(kept.shape[1], device=kept.device).expand_as(kept))
+    return columns[:, 1:], slots, fits
+
+
+def make_room(need: Tensor, room: list[int], index: int, slack: float) -> Tensor:
+    """Whether the capacity ``room[index]`` holds `need`, after raising it to `slack` times that.
+
+    With a `slack` of 0 it stays, and nothing is read from the device. A table that does not fit is
+    then wrong, though safe to index with, and the caller must discard what it computes from it.
+    """
+    if slack > 0 and int(need) > room[index]:
+        room[index] = int(slack * int(need))
+    return need <= room[index]

@@ -1,62 +1,188 @@
-"""A cell list in plain torch, which TorchScript can compile, for use where Python is not."""
+"""A cell list in plain torch, of fixed shapes, for any device. TorchScript can compile it.
+
+Space is cut into bins at least half the reach thick. Only bins that hold atoms cost anything, so
+time and memory are linear in the atoms however they are spread.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+from nnpot.runtime.tables import Fields, compact, make_room
+
+OPEN = 1e6
+"""Å. The length of the cell along an axis that is not periodic."""
 
 
-def torch_pairs(
-    positions: Tensor, cutoff: float, cell: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The fields of `Pairs` for one structure: a molecule, or periodic along all three vectors."""
-    n_atoms, device = positions.shape[0], positions.device
-    owners, shifts = torch.arange(n_atoms, device=device), torch.zeros_like(positions)
-    if cell is None and n_atoms < 200:
-        every = torch.triu_indices(n_atoms, n_atoms, 1, device=device)
-        lengths = torch.linalg.vector_norm(positions[every[1]] - positions[every[0]], dim=1)
-        near = lengths < cutoff
-        return every[0][near], every[1][near], shifts[every[0][near]], lengths[near]
-    if cell is not None:
-        owners, shifts = _with_images(positions, cutoff, cell)
-    points = positions[owners] + shifts
+class Bins(NamedTuple):
+    """Atoms sorted into bins, and the bins around each. Lengths are in Å, with x, y and z first.
 
-    bins = torch.floor((points - points.min(dim=0)[0]) / cutoff).long() + 1
-    extent = int(bins.max()) + 2
-    keys = (bins[:, 0] * extent + bins[:, 1]) * extent + bins[:, 2]
-    sorted_keys, order = torch.sort(keys)
-    firsts: list[Tensor] = []
-    seconds: list[Tensor] = []
-    distances: list[Tensor] = []
-    # Three bins in a row are one run of keys, so nine runs cover the 27 around an atom.
-    for run in range(9):
-        middle = keys[:n_atoms] + ((run // 3 - 1) * extent + run % 3 - 1) * extent
-        starts = torch.searchsorted(sorted_keys, middle - 1)
-        counts = torch.searchsorted(sorted_keys, middle + 2) - starts
-        first = torch.repeat_interleave(counts)
-        skipped = (starts - torch.cumsum(counts, 0) + counts)[first]
-        second = order[torch.arange(first.shape[0], device=device) + skipped]
-        vectors = points.index_select(0, second) - points.index_select(0, first)
-        lengths = torch.linalg.vector_norm(vectors, dim=1)
-        # Each pair once; an atom meets its own image on one side, along a direction that no
-        # lattice vector is perpendicular to.
-        ahead = vectors[:, 0] + 0.7390851332 * vectors[:, 1] + 0.5671432904 * vectors[:, 2] > 0
-        once = (first < owners[second]) | ((first == owners[second]) & ahead)
-        kept = torch.nonzero(once & (lengths < cutoff))[:, 0]
-        firsts.append(first[kept])
-        seconds.append(second[kept])
-        distances.append(lengths[kept])
-    first, second = torch.cat(firsts), torch.cat(seconds)
-    return first, owners[second], shifts[second] - shifts[first], torch.cat(distances)
+    Attributes
+    ----------
+    order : [atoms]
+        The atoms, bin by bin.
+    own, rank : [atoms]
+        The bin of each, and its place in that.
+    local, wraps : [3, atoms]
+        Its position in its bin, and the lattice vector that it lies outside the cell.
+    firsts, counts : [bins, directions]
+        Which part of `order` the bin in each direction holds. Reversing them negates directions.
+    towards : [3, directions]
+    images : [3, bins, directions]
+        The lattice vector that a step in that direction crosses.
+    """
+
+    order: Tensor
+    own: Tensor
+    rank: Tensor
+    local: Tensor
+    wraps: Tensor
+    firsts: Tensor
+    counts: Tensor
+    towards: Tensor
+    images: Tensor
 
 
-def _with_images(positions: Tensor, cutoff: float, cell: Tensor) -> tuple[Tensor, Tensor]:
-    """The atom and lattice shift of every image within reach of the cell, its own atoms first."""
-    inverse = torch.linalg.inv(cell)
-    scaled = positions @ inverse
-    wrap = -torch.floor(scaled)
-    margin = cutoff * torch.linalg.vector_norm(inverse, dim=0)
-    ranges = [torch.arange(-int(m) - 1, int(m) + 2, device=cell.device) for m in margin.unbind(0)]
-    images = torch.cartesian_prod(ranges[0], ranges[1], ranges[2])
-    images = images[torch.argsort(images.abs().sum(1))].to(cell.dtype)
-    inside = (((scaled + wrap)[None] + images[:, None] - 0.5).abs() <= 0.5 + margin).all(dim=2)
-    found = torch.nonzero(inside)
-    return found[:, 1], (wrap[found[:, 1]] + images[found[:, 0]]) @ cell
+def empty_room() -> list[int]:
+    """The capacities of `search`: steps along three axes, bins, atoms in a bin, slots; its grid."""
+    return [1, 1, 1, 1, 1, 2, 1, 1, 1]
+
+
+def with_headroom(room: list[int]) -> list[int]:
+    """`room` for a whole run, in which bins, atoms in a bin and slots may come to need more."""
+    return room[:3] + [int(1.2 * need) + 8 for need in room[3:6]] + room[6:]
+
+
+def search(
+    positions: Tensor,
+    cell: Tensor,
+    lattice: Tensor,
+    reach: float,
+    room: list[int],
+    slack: float,
+    dtype: torch.dtype,
+    mirrored: bool,
+) -> tuple[Fields, Tensor]:
+    """The table of one structure's pairs within `reach`, and whether they fit; see `make_room`.
+
+    Parameters
+    ----------
+    cell, lattice : [3, 3], Å
+        The periodic vectors. For an open axis `cell` has one of length `OPEN`, and `lattice` zeros.
+    dtype
+        Of the offsets.
+    mirrored
+        Without it, the mirror slots are an empty tensor.
+    """
+    bins, fits = _sort(positions, cell, lattice, reach, room, slack)
+    atoms, depth = torch.arange(positions.shape[0], device=positions.device), room[4]
+    n_directions = bins.firsts.shape[1]
+    runs = pad(bins.local.index_select(1, bins.order), (0, depth)).unfold(1, depth, 1).contiguous()
+    members, ranks = pad(bins.order, (0, depth)), torch.arange(depth, device=positions.device)
+    blocks: list[Fields] = []
+    for rows in atoms.split(1 + (1 << (26 if atoms.is_cuda else 18)) // (n_directions * depth)):
+        own = bins.own[rows]
+        firsts = bins.firsts.index_select(0, own)
+        squared = runs.new_zeros((rows.shape[0], n_directions, depth))
+        for axis in range(3):
+            along = runs[axis].index_select(0, firsts.flatten()).view_as(squared)
+            along.add_((bins.towards[axis] - bins.local[axis][rows, None])[:, :, None])
+            squared.add_(along.mul_(along))
+        kept = (squared < (reach + 0.01) ** 2) & (ranks < bins.counts[own][:, :, None])
+        kept[:, n_directions // 2].logical_and_(ranks != bins.rank[rows, None])
+        columns, _, narrow = compact(kept.flatten(1), room, 5, slack)
+        fits, real = fits & narrow, columns.clamp(min=0)
+        direction = torch.div(real, depth, rounding_mode="trunc")
+        neighbour = members.take(firsts.gather(1, direction) + real - depth * direction)
+        offsets = bins.wraps[:, rows, None] - _columns(bins.wraps, neighbour)
+        offsets.add_(bins.images.index_select(1, own).gather(2, direction.expand(3, -1, -1)))
+        blocks.append((columns.int(), neighbour.int(), offsets.to(dtype)))
+
+    width = room[5]
+    columns = torch.cat([_widened(block[0], width) for block in blocks])
+    empty, rows = columns < 0, atoms.int()[:, None]
+    neighbour = torch.where(empty, rows, torch.cat([_widened(b[1], width) for b in blocks]))
+    offsets = torch.cat([_widened(b[2], width) for b in blocks], dim=1).masked_fill_(empty, 100.0)
+    mirror = neighbour.new_empty((0, 0))
+    if mirrored:
+        # Slots are in the order of their row and column, and the column that points back is known.
+        stride = n_directions * depth + 1
+        places = atoms[:, None] * stride + columns.masked_fill(empty, stride - 1)
+        back = (n_directions - 1 - torch.div(columns, depth, rounding_mode="trunc")) * depth
+        wanted = neighbour.long() * stride + back + bins.rank[:, None]
+        mirror = torch.searchsorted(places.flatten(), wanted, out_int32=True)
+        slots = torch.arange(mirror.numel(), dtype=torch.int32, device=mirror.device)
+        mirror = torch.where(empty, slots.view_as(mirror), mirror.clamp_(max=mirror.numel() - 1))
+    return (neighbour, mirror, offsets), fits
+
+
+def _sort(
+    positions: Tensor, cell: Tensor, lattice: Tensor, reach: float, room: list[int], slack: float
+) -> tuple[Bins, Tensor]:
+    device = positions.device
+    # A library's inverse would read its status from the device.
+    normals = torch.linalg.cross(cell.roll(-1, 0), cell.roll(-2, 0))
+    inverse = (normals / (normals * cell).sum(1, keepdim=True)).t()
+    thickness = 1 / torch.linalg.vector_norm(inverse, dim=0)
+    if slack > 0:
+        sizes: list[float] = (thickness / (0.5 * reach * slack ** (1 / 3))).tolist()
+        for axis in range(3):
+            room[6 + axis] = max(1, int(sizes[axis]))
+    grid = torch.stack([cell.new_full((), size) for size in room[6:]])
+    scaled = positions @ inverse * grid
+    corners, edges = torch.floor(scaled), cell / grid[:, None]
+    keys, turns = _wrapped(corners, grid)
+    sorted_keys, order = torch.sort(keys, stable=True, dim=0)
+    atoms = torch.arange(keys.shape[0], device=device)
+    first = torch.searchsorted(sorted_keys, keys)
+    rank = torch.empty_like(atoms).scatter_(0, order, atoms) - first
+    own = (rank[order] == 0).cumsum(0)[first] - 1
+
+    fits = make_room(own.max() + 1, room, 3, slack) & make_room(rank.max() + 1, room, 4, slack)
+    spans = torch.ceil(reach * grid / thickness).long()
+    for axis in range(3):
+        fits = fits & make_room(spans[axis], room, axis, min(slack, 1.0))
+    steps = [torch.arange(-n, n + 1, dtype=grid.dtype, device=device) for n in room[:3]]
+    directions = torch.cartesian_prod(steps[0], steps[1], steps[2])
+    own = own.clamp(max=room[3] - 1)
+    occupied = (corners - turns * grid)[own.new_zeros(room[3]).scatter_(0, own, atoms)]
+    wanted, crossed = _wrapped(occupied[:, None] + directions, grid)
+    firsts = torch.searchsorted(sorted_keys, wanted)
+    counts = torch.searchsorted(sorted_keys, wanted, right=True) - firsts
+    local, towards = (
+        _rastered(_times(scaled - corners, edges)),
+        _rastered(_times(directions, edges)),
+    )
+    wraps, images = _times(turns, lattice), _times(crossed, lattice)
+    return Bins(order, own, rank, local, wraps, firsts, counts, towards, images), fits
+
+
+def _wrapped(corners: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+    """The number of each bin [..., 3] in the cell, and how many cells away it is."""
+    turns = torch.floor(corners / grid)
+    inside, sizes = (corners - turns * grid).long().unbind(-1), grid.long()
+    return (inside[0] * sizes[1] + inside[1]) * sizes[2] + inside[2], turns
+
+
+def _times(counts: Tensor, vectors: Tensor) -> Tensor:
+    """``counts @ vectors`` as [3, ...], summed so that opposite counts give exact opposites."""
+    flat, axes = counts.reshape(-1, 3).t(), vectors[:, :, None]
+    total = axes[0] * flat[0] + axes[1] * flat[1] + axes[2] * flat[2]
+    return total.view([3] + list(counts.shape[:-1]))  # noqa: RUF005
+
+
+def _rastered(lengths: Tensor) -> Tensor:
+    """On this raster sums are exact, so a pair is found from both of its atoms or from neither."""
+    return (torch.round(1024 * lengths) / 1024).float()
+
+
+def _columns(values: Tensor, indices: Tensor) -> Tensor:
+    return values.gather(1, indices.flatten().expand(3, -1)).unflatten(1, indices.shape)
+
+
+def _widened(block: Tensor, width: int) -> Tensor:
+    return (
+        block if block.shape[-1] == width else pad(block, (0, width - block.shape[-1]), value=-1.0)
+    )

@@ -13,7 +13,7 @@ from nnpot.files import replacing
 from nnpot.models.inputs import N_INPUTS
 from nnpot.models.network import Network
 from nnpot.runtime import jit
-from nnpot.runtime.forces import evaluate, weights_of
+from nnpot.runtime.forces import differentiate, weights_of
 from nnpot.runtime.programs import Program
 from nnpot.runtime.tracing import example_inputs, trace
 
@@ -21,9 +21,9 @@ CPU = torch.device("cpu")
 
 
 def energies_and_forces(network: Network, *tensors: Tensor) -> tuple[Tensor, Tensor]:
-    """The two results of `evaluate` that an MD engine needs."""
-    result = evaluate(network, *tensors)
-    return result.energies, result.forces
+    """The two results that an MD engine needs: eV [atoms] and eV/Å [atoms, 3]."""
+    outputs, forces = differentiate(network, *tensors)
+    return (outputs.learned + outputs.analytic).detach(), forces
 
 
 def scripted_network(network: Network, dtype: torch.dtype) -> torch.jit.ScriptModule:

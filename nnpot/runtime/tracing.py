@@ -7,36 +7,52 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule
 from torch.fx.experimental import symbolic_shapes as shapes
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from nnpot.models.inputs import Inputs, Table
+from nnpot.runtime.forces import transposes
+from nnpot.runtime.products import as_loops, join_products
 
 # Example sizes. No weight may have one of them, for that is how varying dimensions are recognised.
 STRUCTURES, ATOMS, NEAR, FAR = 11, 211, 37, 67
 Function = Callable[..., Sequence[Tensor]]
+OPTIONS: dict[str, Any] = {
+    "aot_inductor.package": True,
+    # Precompiled headers take longer to make than one use saves, and 140 MB of temporary space.
+    "aot_inductor.precompile_headers": False,
+    "compile_threads": 1,
+    "cpp.threads": 1,
+    # The sums over harmonics and radial functions then become part of the loop over neighbours.
+    "unroll_reductions_threshold": 13,
+}
+LOOP_OPTIONS = {
+    "cpp.dynamic_threads": True,
+    "cpp.threads": 2,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "unroll_reductions_threshold": 10,
+}
 
 
 def example_inputs(dtype: torch.dtype, device: torch.device) -> Inputs:
     """Inputs of the example sizes, with harmless values."""
 
-    def table(width: int) -> Table:
-        neighbour, mirror = (torch.from_numpy(i).to(device) for i in np.indices((ATOMS, width)))
-        offsets = torch.ones(3, ATOMS, width, dtype=torch.float64, device=device)
-        return Table(neighbour.clone(), mirror.clone(), offsets)
+    def table(width: int, precision: torch.dtype) -> Table:
+        indices = torch.zeros(ATOMS, width, dtype=torch.int32, device=device)
+        offsets = torch.ones(3, ATOMS, width, dtype=precision, device=device)
+        return Table(indices, indices.clone(), offsets)
 
     return Inputs(
         positions=torch.zeros(ATOMS, 3, dtype=torch.float64, device=device),
         species=torch.zeros(ATOMS, dtype=torch.int64, device=device),
         owner=torch.arange(ATOMS, device=device) % STRUCTURES,
         charge=torch.zeros(STRUCTURES, dtype=dtype, device=device),
-        near=table(NEAR),
-        far=table(FAR),
+        near=table(NEAR, torch.float64),
+        far=table(FAR, dtype),
     )
 
 
@@ -58,45 +74,40 @@ def trace(function: Function, varying: Sequence[Tensor], fixed: Sequence[Tensor]
     for node in list(graph.graph.nodes):
         if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
             node.replace_all_uses_with(node.args[0])
-    _join_products(graph.graph)
+    join_products(graph.graph)
     graph.graph.eliminate_dead_code()
     graph.graph.set_codegen(torch.fx.graph.CodeGen())
     graph.recompile()
     return graph
 
 
-def _join_products(graph: Graph) -> None:
-    """Rewrite A @ B + C @ D as [A C] @ [B; D].
-
-    Every layer adds such a product to the gradient of the basis, the largest array of all, and
-    this way it is written and read once.
-    """
-    aten = torch.ops.aten
-    for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
-        terms = [term for term in node.args if isinstance(term, Node) and len(term.users) == 1]
-        if [term.target for term in terms] == [aten.bmm.default] * 2 and not node.kwargs:
-            with graph.inserting_before(node):
-                factors = tuple(
-                    graph.call_function(aten.cat.default, ([term.args[k] for term in terms], 2 - k))
-                    for k in (0, 1)
-                )
-            node.target, node.args = aten.bmm.default, factors
-
-
 def compile_package(
-    function: Function, varying: Sequence[Tensor], fixed: Sequence[Tensor], path: Path
+    function: Function,
+    varying: Sequence[Tensor],
+    fixed: Sequence[Tensor],
+    path: Path,
+    *,
+    loops: bool,
 ) -> None:
-    """Compile `function` with AOTInductor into the ``.pt2`` file `path`."""
+    """Compile `function` with AOTInductor into the ``.pt2`` file `path`.
+
+    With `loops` the products are those of `nnpot.runtime.products.as_loops`.
+    """
     from torch._inductor import aot_compile
     from torch._inductor.package import package_aoti
 
     graph = trace(function, varying, fixed)
+    options = dict(OPTIONS)
+    if loops:
+        as_loops(graph.graph, len(fixed))
+        graph.recompile()
+        fixed = [*fixed, *transposes(fixed)]
+        graph = trace(graph, varying, fixed)
+        options |= LOOP_OPTIONS
+    import json, os
+
+    options |= json.loads(os.environ.get("OPT", "{}"))  # EXPERIMENT
     arguments = tuple(tensor.detach() for tensor in (*varying, *fixed))
-    options = {"cpp.threads": 1, "compile_threads": 1, "aot_inductor.package": True}
-    # Precompiled headers take longer to make than one use saves, and 140 MB of temporary space.
-    options["aot_inductor.precompile_headers"] = False
-    # The sums over harmonics and radial functions then become part of the loop over neighbours.
-    options["unroll_reductions_threshold"] = 13
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         files: Any = aot_compile(graph, arguments, options=options)

@@ -13,7 +13,8 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 from nnpot.chemistry.electrons import stated_state
 from nnpot.models.storage import ModelLike
 from nnpot.runtime.batch import Batch
-from nnpot.runtime.engine import Binding, Compile, Engine
+from nnpot.runtime.binding import Binding
+from nnpot.runtime.engine import Compile, Engine
 
 VOIGT = ([0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1])
 
@@ -53,7 +54,7 @@ class NNPotCalculator(Calculator):
         super().__init__()
         self.engine = Engine(model, device=device, dtype=dtype, compile=compile)
         self.atoms: Atoms | None = None
-        self._system: tuple[Any, ...] | None = None
+        self._system: tuple[Any, ...] = ()
         self._binding: Binding | None = None
         self._copy, self._references = Atoms(), np.zeros(0)
         self._asked_for: set[str] = set()
@@ -89,10 +90,13 @@ class NNPotCalculator(Calculator):
         if atoms is None and (atoms := self.atoms) is None:
             raise ValueError("The calculator has no atoms yet. Pass them.")
         self.results: dict[str, Any] = {}
-        system = _system_of(atoms)
-        if self._binding is None or system != self._system:
+        system, cell = _system_of(atoms), None
+        if self._binding is None or system[1:] != self._system[1:]:
             self._binding = self.engine.bind(Batch.from_atoms([atoms]))
             self._references = self.engine.model.reference_energies(atoms.numbers)
+        elif atoms.cell.array.tobytes() != self._binding.batch.cells.tobytes():
+            cell = atoms.cell.array.copy()
+        if system != self._system:
             self._copy, self._system = atoms.copy(), system
         # ASE clears `atoms` whenever anything has moved, and a full copy is slow.
         self.atoms = self._copy
@@ -102,7 +106,8 @@ class NNPotCalculator(Calculator):
         strained = "stress" in self._asked_for and atoms.pbc.any() and atoms.cell.volume > 0
         if "stress" in properties and not strained:
             raise PropertyNotImplementedError("Stress needs a periodic cell of three vectors.")
-        result = self._binding(atoms.positions, virial=bool(strained))
+        hidden = "forces_std" in self._asked_for
+        result = self._binding(atoms.positions, cell=cell, virial=bool(strained), hidden=hidden)
         energies = result.energies + self._references
         energy = float(energies.sum())
         self.results = {
@@ -111,9 +116,9 @@ class NNPotCalculator(Calculator):
             "forces": result.forces,
             "energies": energies,
             "charges": result.charges,
-            "energy_std": float(self.engine.model.uncertainty("energy", result.last.sum(0))),
+            "energy_std": float(self.engine.model.uncertainty("energy", result.pooled)),
         }
-        if "forces_std" in self._asked_for:
+        if hidden:
             self.results["forces_std"] = self.engine.model.uncertainty("force", result.last)
         if not atoms.pbc.any():
             self.results["dipole"] = result.charges @ atoms.positions
@@ -124,6 +129,6 @@ class NNPotCalculator(Calculator):
 
 
 def _system_of(atoms: Atoms) -> tuple[Any, ...]:
-    """Everything but the positions that decides the result."""
-    arrays = (atoms.numbers, atoms.cell.array, atoms.pbc)
+    """Everything but the positions that decides the result, the cell first."""
+    arrays = (atoms.cell.array, atoms.numbers, atoms.pbc)
     return (*(array.tobytes() for array in arrays), stated_state(atoms))

@@ -13,7 +13,8 @@ from openmm.unit import nanometer
 
 from nnpot.errors import SimulationError
 from nnpot.external.lookup import AnyEngine
-from nnpot.runtime.batch import Batch, Surface
+from nnpot.runtime.batch import Batch, Response, Surface
+from nnpot.runtime.binding import Binding
 from nnpot.runtime.checks import check_contacts
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.links import Links
@@ -63,9 +64,14 @@ class Callback:
         if periodic:
             box = state.getPeriodicBoxVectors(asNumpy=True)
             cell = ANGSTROM_PER_NM * box.value_in_unit(nanometer)
-        if self._surface is None or (periodic and (cell != self._cell).any()):
-            self._surface, self._cell = self._bind(positions, cell), cell
-        result = self._surface(positions)
+        is_new = periodic and (cell != self._cell).any()
+        if is_new and isinstance(self._surface, Binding):
+            result: Response = self._surface(positions, cell=cell)
+        else:
+            if is_new or self._surface is None:
+                self._surface = self._bind(positions, cell)
+            result = self._surface(positions)
+        self._cell = cell
         energy, own = float(result.energy[0]), result.forces
         if math.isnan(energy):
             raise SimulationError("The model failed on this structure. Check its charge and shape.")

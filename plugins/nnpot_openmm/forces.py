@@ -14,13 +14,14 @@ from openmm import app
 from nnpot.errors import InputError
 from nnpot.external.export import scripted_region
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
+from nnpot.runtime.kept import EVERY_PAIR_UP_TO
 from nnpot.runtime.programs import say_once
 from nnpot.runtime.region import Region
 from nnpot_openmm.callback import Callback
 from nnpot_openmm.topologies import is_periodic, particle_indices, region_of
 
 NAME = "nnpot"
-Bridge = Literal["auto", "torch", "python"]
+Bridge = Literal["auto", "torch", "graph", "python"]
 
 
 def create_force(
@@ -46,7 +47,8 @@ def create_force(
         its bonds, imply.
     bridge
         ``"torch"`` for a TorchForce, ``"python"`` for a PythonForce, and ``"auto"`` for the first
-        if openmm-torch is installed and the model is nnpot's.
+        if openmm-torch is installed and the model is nnpot's. ``"graph"`` is a TorchForce that runs
+        as a CUDA graph even if the atoms are periodic or many.
     device
         Where a PythonForce runs. A TorchForce runs on the Context's platform.
     """
@@ -58,8 +60,12 @@ def create_force(
 def region_force(region: Region, periodic: bool, engine: AnyEngine, bridge: Bridge) -> openmm.Force:
     """`create_force`, for a region that has been checked."""
     if _uses_torchforce("python" if bridge == "auto" and engine.model is None else bridge):
-        force = import_module("openmmtorch").TorchForce(scripted_region(engine, region))
+        module = scripted_region(engine, region, fixed_shapes=bridge == "graph")
+        force = import_module("openmmtorch").TorchForce(module)
         force.setOutputsForces(True)
+        is_molecule = not periodic and len(region.piece.indices) <= EVERY_PAIR_UP_TO
+        if bridge == "graph" or (is_molecule and engine.model is not None):
+            force.setProperty("useCUDAGraphs", "true")
     else:
         force = _python_force(region, periodic, engine)
     force.setUsesPeriodicBoundaryConditions(periodic)
@@ -83,7 +89,7 @@ def _python_force(region: Region, periodic: bool, engine: AnyEngine) -> openmm.P
 
 def _uses_torchforce(bridge: Bridge) -> bool:
     if bridge not in get_args(Bridge):
-        raise InputError(f"bridge is {bridge!r}. Use 'auto', 'torch' or 'python'.")
+        raise InputError(f"bridge is {bridge!r}. Use 'auto', 'torch', 'graph' or 'python'.")
     if bridge == "python" or (bridge == "auto" and find_spec("openmmtorch") is None):
         return False
     try:
@@ -93,7 +99,7 @@ def _uses_torchforce(bridge: Bridge) -> bool:
             f"openmm-torch cannot be loaded ({error}). Install it from conda-forge together with "
             "PyTorch and OpenMM, since it is built against both, or use bridge='python'."
         )
-        if bridge == "torch":
+        if bridge != "auto":
             raise InputError(advice) from error
         say_once(f"{advice} Using that now.")
         return False

@@ -1,0 +1,150 @@
+"""Neighbour tables that stay on a device, and are made again only when atoms have moved too far."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nnpot.chemistry.pairs import check_positions, search_cell
+from nnpot.models.config import Architecture
+from nnpot.runtime.batch import Batch
+from nnpot.runtime.tables import Fields, cut, every_pair
+from nnpot.runtime.torch_search import OPEN, empty_room, search
+
+EVERY_PAIR_UP_TO = 400
+"""Atoms. In such a molecule most pairs are within the long cutoff, so all are listed, once."""
+NEAR_SKIN = {"cpu": 0.5, "cuda": 1.5}
+"""Å. A molecule's near table reaches this much farther, and serves until an atom has moved half."""
+SEARCH_SKIN = {"cpu": 1.0, "cuda": 2.0}
+"""The same for the tables of a cell list, whose near one is cut to the cutoff in every call."""
+SLACK = {"cpu": 1.0, "cuda": 1.1}
+"""Tables grow to this multiple of their need. On a GPU each new shape costs a new CUDA graph."""
+
+
+def are_small(batch: Batch) -> np.ndarray:
+    """[structures] Which suit `Molecules`."""
+    return (batch.sizes <= EVERY_PAIR_UP_TO) & ~batch.pbc.any(axis=1)
+
+
+class Kept:
+    """The inputs of one batch at any positions.
+
+    Attributes
+    ----------
+    version
+        It changes whenever `inputs` gives other tensors, and not just new values in the old ones.
+    """
+
+    def __init__(
+        self, shape: Architecture, batch: Batch, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        self._shape, self._batch, self._dtype, self._device = shape, batch, dtype, device
+        species, charge = self._tensor(shape.species(batch.numbers)), self._tensor(batch.charge)
+        self._fixed = [species, self._tensor(batch.owner), charge.to(dtype)]
+        self._tables: list[Tensor] = []
+        self._listed_at, self._skin = np.full_like(batch.positions, np.nan), 0.0
+        self._usual_skin, self._slack, self.version = 0.0, SLACK[device.type], 0
+
+    def update(self, positions: np.ndarray, cell: np.ndarray | None) -> None:
+        """Make the tables valid at `positions` [atoms, 3], which it keeps, and in a new `cell`."""
+        if self._skin == np.inf:
+            return
+        travel = positions - self._listed_at
+        moved = np.einsum("ax,ax->a", travel, travel).max() ** 0.5
+        if cell is not None or not moved <= self._skin / 2:
+            check_positions(positions)
+            # A skin costs time in every call, and repays it only if the steps are small.
+            self._list(positions, cell, self._usual_skin if moved < self._usual_skin else 0.0)
+            self._listed_at = positions
+
+    def inputs(
+        self, positions: Tensor, *, may_grow: bool = True
+    ) -> tuple[list[Tensor], Tensor | None]:
+        """`Inputs.flatten`, and whether all pairs fit if that is in doubt.
+
+        Unless it `may_grow`, shapes are those of the last call, and the device is not read.
+        """
+        return [positions, *self._fixed, *self._tables], None
+
+    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
+        raise NotImplementedError
+
+    def _store(self, near: Fields, far: Fields) -> None:
+        tables = [*near, *far]
+        if self._device.type == "cuda" and _shapes(tables) == _shapes(self._tables):
+            for old, new in zip(self._tables, tables, strict=True):
+                old.copy_(new)
+        else:
+            self._tables, self.version = tables, self.version + 1
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+class Molecules(Kept):
+    """Small molecules. The far table is that of every pair, and the near one is cut from it."""
+
+    def __init__(
+        self, shape: Architecture, batch: Batch, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(shape, batch, dtype, device)
+        starts, sizes = (self._tensor(x[batch.owner]) for x in (batch.starts, batch.sizes))
+        self._every = every_pair(starts, sizes, int(batch.sizes.max()))
+        self._far = (*self._every[:2], self._every[2].to(dtype))
+        self._usual_skin, self._room = NEAR_SKIN[device.type], [2]
+
+    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
+        reach, full = self._shape.cutoff + skin, self._every[0].shape[1]
+        near, _ = cut(self._every, self._tensor(positions), reach, self._room, self._slack)
+        # Such a table never expires. A small one on a GPU costs no more time than a narrow one.
+        is_free = self._device.type == "cuda" and len(positions) * full < 20_000
+        if is_free or self._room[0] >= full:
+            near, skin = self._every, np.inf
+        self._skin = skin
+        self._store(near, self._far)
+
+
+class Searched(Kept):
+    """One structure that is large or periodic, by the cell list."""
+
+    def __init__(
+        self, shape: Architecture, batch: Batch, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(shape, batch, dtype, device)
+        self._usual_skin, self._cell = SEARCH_SKIN[device.type], batch.cells[0]
+        self._rooms, self._cut_room = (empty_room(), empty_room()), [2]
+
+    def inputs(
+        self, positions: Tensor, *, may_grow: bool = True
+    ) -> tuple[list[Tensor], Tensor | None]:
+        if not self._skin:
+            return super().inputs(positions)
+        neighbour, mirror, offsets, *far = self._tables
+        width, slack = self._cut_room[0], self._slack * may_grow
+        if self._device.type == "cpu" and may_grow:
+            self._cut_room = [2]
+        near, fits = cut(
+            (neighbour, mirror, offsets), positions, self._shape.cutoff, self._cut_room, slack
+        )
+        self.version += self._cut_room[0] != width
+        return [positions, *self._fixed, *near, *far], fits
+
+    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
+        cell, pbc = self._cell if cell is None else cell, self._batch.pbc[0]
+        whole = search_cell(positions, cell, pbc)
+        whole[~pbc] *= OPEN / np.linalg.norm(whole[~pbc], axis=1, keepdims=True)
+        where = self._tensor(positions), self._tensor(whole), self._tensor(whole * pbc[:, None])
+        if self._device.type == "cpu":
+            self._tables, self._rooms = [], (empty_room(), empty_room())
+        self._listed_at = np.full_like(positions, np.nan)
+        shape, slack = self._shape, self._slack
+        near, _ = search(*where, shape.cutoff + skin, self._rooms[0], slack, torch.float64, True)
+        far, _ = search(*where, shape.long_cutoff + skin, self._rooms[1], slack, self._dtype, False)
+        self.version += bool(skin) != bool(self._skin)
+        self._cell, self._skin = cell, skin
+        self._store(near, far)
+
+
+def _shapes(tensors: list[Tensor]) -> list[torch.Size]:
+    return [tensor.shape for tensor in tensors]

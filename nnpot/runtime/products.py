@@ -1,0 +1,108 @@
+"""The matrix products of a traced graph, rewritten so that they compile to faster code.
+
+On a CPU they become loops that the compiler fuses and vectorises. Each product is too small to
+repay a call of BLAS, and the array of every basis function of every pair is never stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._inductor.inductor_prims import force_stride_order
+from torch._prims_common import make_contiguous_strides_for
+from torch.fx import Graph, Node
+
+from nnpot.models.geometry import Geometry
+from nnpot.models.inputs import Table
+
+aten = torch.ops.aten
+ROWS = 8
+"""Sums that one loop carries. Two multipliers with a latency of four cycles need eight."""
+
+
+def join_products(graph: Graph) -> None:
+    """Rewrite A @ B + C @ D as [A C] @ [B; D].
+
+    Every layer adds such a product to the gradient of the basis, the largest array of all, and
+    this way it is written and read once.
+    """
+    for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
+        terms = [term for term in node.args if isinstance(term, Node) and len(term.users) == 1]
+        if [term.target for term in terms] == [aten.bmm.default] * 2 and not node.kwargs:
+            with graph.inserting_before(node):
+                factors = tuple(
+                    graph.call_function(aten.cat.default, ([term.args[k] for term in terms], 2 - k))
+                    for k in (0, 1)
+                )
+            node.target, node.args = aten.bmm.default, factors
+
+
+def as_loops(graph: Graph, n_weights: int) -> None:
+    """Replace each product by `product`. The weights, its last inputs, gain their transposes.
+
+    Those follow in the order of `nnpot.runtime.forces.transposes`, so that no call makes them.
+    """
+    inputs = graph.find_nodes(op="placeholder")
+    with graph.inserting_before(inputs[-1].next):
+        for weight in inputs[-n_weights:]:
+            if weight.meta["val"].ndim == 2:
+                transposed = graph.placeholder(f"{weight.name}_transposed")
+                for node in [user for user in weight.users if user.target is aten.t.default]:
+                    node.replace_all_uses_with(transposed)
+    for node in graph.find_nodes(op="call_function", target=aten.mm.default):
+        node.target = product
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right``, `ROWS` rows at a time. The last row is repeated to fill its group."""
+    n_rows = left.shape[0]
+    left, right = _stored(left), _stored(right)
+    starts = ROWS * torch.arange((n_rows + ROWS - 1) // ROWS, device=left.device)
+    rows = (aten._unsafe_index(left, [(starts + k).clamp(max=n_rows - 1)]) for k in range(ROWS))
+    sums = _sums((row[:, :, None] * right for row in rows), 1)
+    return sums.as_strided((n_rows, right.shape[1]), (right.shape[1], 1))
+
+
+def project(geometry: Geometry, near: Table, sent: Tensor) -> Tensor:
+    """`nnpot.models.geometry.project` from the factors of the basis, for first derivatives only."""
+    # With its slots strided, the compiler vectorises the gradient's gather over the channels.
+    messages = near._replace(mirror=_stored(near.mirror.T).T).gather(sent)
+    return _Project.apply(geometry.harmonics, geometry.radial, messages).flatten(1, 2)
+
+
+class _Project(torch.autograd.Function):
+    """Each loop carries a sum for every harmonic, or for every radial function."""
+
+    @staticmethod
+    def forward(ctx: Any, harmonics: Tensor, radial: Tensor, messages: Tensor) -> Tensor:
+        harmonics, radial, messages = map(_stored, (harmonics, radial, messages))
+        ctx.save_for_backward(harmonics, radial, messages)
+        # Each sum names the inner product anew. If they shared it, the compiler would store it.
+        parts = harmonics[:, :, None, :, None].unbind(1)
+        return _sums((part * (radial[..., None] * messages[:, None]) for part in parts), 2)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        harmonics, radial, messages = ctx.saved_tensors
+        across, gradient = _stored(messages.mT)[:, None], _stored(gradient)
+
+        def by_factor(axis: int, other: Tensor) -> Tensor:
+            parts = gradient[..., None].unbind(axis)
+            return _sums((part * (other[:, :, None] * across) for part in parts), (1, 2))
+
+        pairs = zip(harmonics.unbind(1), gradient.unbind(1), strict=True)
+        turned = sum(weight[:, :, None, None] * part[:, None] for weight, part in pairs)
+        by_messages = _stored((radial.mT[..., None] * turned).sum(2))
+        return by_factor(1, radial), by_factor(2, harmonics), by_messages
+
+
+def _sums(terms: Iterable[Tensor], axes: int | tuple[int, ...]) -> Tensor:
+    return _stored(torch.stack([term.sum(axes) for term in terms], 1))
+
+
+def _stored(values: Tensor) -> Tensor:
+    """Make the compiler write an array in this order, and not compute it again at each use."""
+    return force_stride_order(values, make_contiguous_strides_for(values.shape))
