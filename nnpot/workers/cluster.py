@@ -24,9 +24,12 @@ class Cluster:
         if not isinstance(address, str) or not address.strip():
             raise InputError(f"The scheduler is {address!r}. Give its address, as tcp://HOST:8786.")
         from distributed import Client
+        from distributed.comm import get_address_host_port
 
         self._address = address
         try:
+            # A client with a malformed address hangs when it is collected.
+            get_address_host_port(address)
             self._client = Client(address, timeout=CONNECT_WITHIN, set_as_default=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(

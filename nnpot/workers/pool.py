@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from functools import partial
 from typing import Any
 
@@ -47,13 +47,17 @@ class Pool:
 
         self.size = size
         limits = {f"{library}_NUM_THREADS": "1" for library in THREAD_LIMITS}
-        self._executor = ProcessPoolExecutor(
-            size,
-            context=get_context("loky"),
-            initializer=_serve,
-            initargs=(os.getpid(),),
-            env={**limits, "PYTHONSAFEPATH": "1"},
-        )
+        try:
+            self._executor = ProcessPoolExecutor(
+                size,
+                context=get_context("loky"),
+                initializer=_serve,
+                initargs=(os.getpid(),),
+                env={**limits, "PYTHONSAFEPATH": "1"},
+            )
+        except (OSError, NotImplementedError) as error:
+            # Some containers have no semaphores.
+            raise BrokenExecutor(f"It could not start: {error}") from None
 
     def sender(self, packed: bytes) -> Callable[[Any], Future[Any]]:
         """The function that hands one item to this job."""

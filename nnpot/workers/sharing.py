@@ -79,8 +79,7 @@ class Workers:
         if not (packed := self._packed(job)):
             return
         try:
-            if self._pool is None:
-                self._pool = Pool(size)
+            self._pool = self._pool or Pool(size)
             yield from _in_order(self._pool, packed, waiting)
         except (BrokenExecutor, Unusable) as error:
             _log.warning(f"A worker failed, so one process does the rest. {reason_of(error)}")
