@@ -15,6 +15,7 @@ from nnpot.dynamics import relax as descent
 from nnpot.dynamics.inverse import DenseInverse, suits_dense
 from nnpot.dynamics.stiffness import Stiffness
 from nnpot.runtime.batch import Batch
+from nnpot.runtime.engine import Engine
 from samples import assert_close, exact, molecule, water_cell
 from toys import Springs
 
@@ -125,7 +126,8 @@ def test_memory_is_linear_in_the_molecules(trained):
     assert peak(800) < 4.5 * peak(200)
 
 
-def test_the_dense_matrices_of_a_gpu_equal_the_sparse_ones(engine, monkeypatch):
+def test_the_dense_matrices_of_a_gpu_equal_the_sparse_ones(monkeypatch):
+    engine = Engine(device="cpu", compile="never")
     batch = Batch.from_atoms([molecule(s, 0.05) for s in ("CCO", "[F-]", "O", "c1ccsc1", "CS")])
     frozen, cpu = np.arange(len(batch.numbers)) % 7 == 0, torch.device("cpu")
     forces = np.random.default_rng(0).normal(size=batch.positions.shape)

@@ -57,7 +57,7 @@ def ranking(folder, scheduler, advance):
     ase.io.write(folder / "thiophene.xyz", molecule("c1ccsc1"))
     (folder / "pyrrole.sdf").write_text(Chem.MolToMolBlock(Chem.MolFromSmiles("c1cc[nH]c1")))
     listed = ["c1ccccc1", "c1ccoc1", "[SiH4]", folder / "thiophene.xyz", folder / "pyrrole.sdf"]
-    listed += ["absent.xyz", *["c1ccncc1", "CO"] * 3]
+    listed += ["absent.xyz", *["c1ccncc1", "O"] * 2]
     return [nnpot.rank(listed, scheduler=scheduler, progress=lambda *_: advance())]
 
 

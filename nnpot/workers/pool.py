@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -76,9 +77,10 @@ def _serve(parent: int) -> None:
     def watch() -> None:
         import psutil
 
-        while psutil.pid_exists(parent) and os.getppid() == started_by:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
-    started_by = os.getppid()
     threading.Thread(target=watch, daemon=True).start()
