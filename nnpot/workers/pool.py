@@ -66,7 +66,13 @@ class Pool:
 
     def close(self) -> None:
         """End the workers at once, whatever they are doing."""
+        queue = self._executor._call_queue
         self._executor.shutdown(kill_workers=True)
+        # loky leaves the thread that feeds the queue blocked on a full pipe, with the tasks that it
+        # holds, and warns of a leak if Python exits while that thread frees its semaphores.
+        queue._reader.close()
+        if queue._thread is not None:
+            queue._thread.join(1.0)
 
 
 def _serve(parent: int) -> None:
