@@ -17,6 +17,7 @@ from nnpot.runtime.batch import Batch, Response
 from nnpot.runtime.checks import CLOSEST, check_batch, check_contacts
 from nnpot.runtime.devices import Threads, full_precision
 from nnpot.runtime.forces import Unpacked, evaluate, evaluate_strained, unpack
+from nnpot.runtime.heap import LargeArrays
 from nnpot.runtime.kept import Molecules, Searched, are_small
 from nnpot.runtime.replay import Replay
 from nnpot.runtime.search import batch_pairs
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 ATOMS_PER_BLOCK = {"cpu": 400, "cuda": 40_000}
 """A batch is evaluated in blocks of whole structures, which on a CPU stay in cache."""
+LARGE = 500
+"""Atoms in a block, above which its arrays outgrow what the system's allocator would keep."""
 CALLS_BEFORE_RECORDING = 3
 """With the same shapes, before a GPU's calls become a CUDA graph."""
 Parts = tuple[np.ndarray, Sequence[np.ndarray]]
@@ -133,6 +136,7 @@ class _Block:
         self._engine, self._records = engine, records
         self._kept = kind(engine.network.shape, batch, engine.dtype, engine.device)
         self._threads = Threads(len(batch.numbers)) if engine.device.type == "cpu" else None
+        self._heap = LargeArrays() if self._threads and len(batch.numbers) > LARGE else None
         self._replay: Replay | None = None
         self._recorded: tuple[object, ...] = ()
         self._repeats = self.replays = 0
@@ -141,12 +145,17 @@ class _Block:
         self, positions: np.ndarray, cell: np.ndarray | None, virial: bool, hidden: bool
     ) -> Parts:
         # The virial slows the evaluation, so that is a program of its own.
-        function = self._engine.function(evaluate_strained if virial else evaluate)
+        plain = evaluate_strained if virial else evaluate
+        function = self._engine.function(plain)
         if self._threads is None:
             with torch.cuda.device(self._engine.device), full_precision():
                 return self._on_gpu(function, positions, cell, hidden)
         with self._threads as threads:
             self._kept.update(positions, cell)
+            if threads.used > 1 and function.runner is not None:
+                shared = self._engine.function(plain, threaded=True)
+                shared.poll()
+                function = function if shared.runner is None else shared
             threads.start_clock()
             packed, *layers = function(self._kept.inputs(torch.from_numpy(positions))[0])
         return packed.numpy(), [layer.numpy() for layer in layers] if hidden else ()

@@ -22,7 +22,7 @@ def build(description: str, path: Path) -> None:
     import torch
 
     from nnpot.models.network import Network
-    from nnpot.runtime import products
+    from nnpot.runtime import rewrites
     from nnpot.runtime.forces import weights_of
     from nnpot.runtime.programs import Program
     from nnpot.runtime.tracing import ATOMS, STRUCTURES, compile_package, example_inputs
@@ -38,11 +38,14 @@ def build(description: str, path: Path) -> None:
         varying += [real(STRUCTURES), real(ATOMS, 3), real(ATOMS), partner, real(3)]
     function = partial(pkgutil.resolve_name(program.function), network)
     weights = list(weights_of(network).values())
-    if program.has_loops:
+    # Training needs second derivatives, and a GPU is better served by its library.
+    if loops := program.device == "cpu" and not program.labelled:
         for layer in network.layers:
-            layer.project = products.project  # type: ignore[assignment]
+            layer.project = rewrites.project  # type: ignore[assignment]
     with replacing(path) as partial_path:
-        compile_package(function, varying, weights, partial_path, loops=program.has_loops)
+        compile_package(
+            function, varying, weights, partial_path, loops=loops, threaded=program.threaded
+        )
 
 
 def main(description: str, destination: str) -> None:

@@ -68,14 +68,14 @@ class Threads:
         self._most = max(1, n_atoms // ATOMS_PER_THREAD)
         self._seconds, self._alone, self._waited = [0.0, 0.0], False, 0.0
         self._cold_calls = 2
-        self._before = self._used = 1
+        self._before = self.used = 1
         self._started: float | None = None
 
     def __enter__(self) -> Threads:
         self._before = torch.get_num_threads()
-        self._used = 1 if self._alone else min(self._most, self._before)
-        if self._used != self._before:
-            torch.set_num_threads(self._used)
+        self.used = 1 if self._alone else min(self._most, self._before)
+        if self.used != self._before:
+            torch.set_num_threads(self.used)
         return self
 
     def start_clock(self) -> None:
@@ -84,7 +84,7 @@ class Threads:
             self._started = time.perf_counter()
 
     def __exit__(self, *exception: object) -> None:
-        if self._used != self._before:
+        if self.used != self._before:
             torch.set_num_threads(self._before)
         if self._started is not None:
             self.learn(time.perf_counter() - self._started)

@@ -18,13 +18,15 @@ from nnpot.runtime.batch import Batch
 from nnpot.runtime.binding import Binding, Result
 from nnpot.runtime.checks import check_contacts
 from nnpot.runtime.devices import Threads, choose_device, choose_dtype, full_precision
-from nnpot.runtime.forces import evaluate, transposes, weights_of
+from nnpot.runtime.forces import evaluate, weights_of
 from nnpot.runtime.neighbours import make_inputs
 from nnpot.runtime.programs import Program
 from nnpot.runtime.search import batch_pairs
 
 Compile = Literal["auto", "wait", "never"]
 Traced = Callable[..., Sequence[Tensor]]
+ONE_THREAD_BELOW = 600
+"""Atoms, for work that is not repeated, and so cannot be timed on both."""
 
 
 class Engine:
@@ -59,7 +61,7 @@ class Engine:
         # Plain calls swap weights in and out of this, so engines in other threads need their own.
         self.network = type(self.model.network)(self.model.network.shape)
         self._compile = compile
-        self._functions: dict[Traced, Function] = {}
+        self._functions: dict[tuple[Traced, bool], Function] = {}
         self._forces = self.function(evaluate)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,24 +100,26 @@ class Engine:
 
     def threads(self, n_atoms: int) -> AbstractContextManager[object]:
         """A block in which torch has the threads for this much work, or a GPU's full precision."""
-        return Threads(n_atoms) if self.device.type == "cpu" else full_precision()
+        if self.device.type != "cpu":
+            return full_precision()
+        return Threads(0 if n_atoms < ONE_THREAD_BELOW else n_atoms)
 
-    def function(self, plain: Traced) -> Function:
+    def function(self, plain: Traced, *, threaded: bool = False) -> Function:
         """A module-level function of the network, the inputs and the weights, compiled in time."""
-        if plain not in self._functions:
-            self._functions[plain] = Function(plain, self, self._compile)
-        return self._functions[plain]
+        if (key := (plain, threaded)) not in self._functions:
+            self._functions[key] = Function(plain, self, self._compile, threaded)
+        return self._functions[key]
 
 
 class Function:
     """A function of the flattened inputs. It is plain PyTorch until there is compiled code."""
 
-    def __init__(self, plain: Traced, engine: Engine, compile: Compile) -> None:
-        self.program = Program.of(plain, engine.network.shape, engine.dtype, engine.device)
+    def __init__(self, plain: Traced, engine: Engine, compile: Compile, threaded: bool) -> None:
+        self.program = Program.of(
+            plain, engine.network.shape, engine.dtype, engine.device, threaded=threaded
+        )
         self._plain, self._weights = partial(plain, engine.network), engine.weights
         self._waiting = compile == "auto"
-        with torch.inference_mode(False):
-            self._constants = engine.weights + transposes(engine.weights) * self.program.has_loops
         self.runner = self.program.build() if compile == "wait" else None
         if self._waiting:
             self.runner = self.program.load()
@@ -132,7 +136,7 @@ class Function:
     def run(self, inputs: list[Tensor]) -> Sequence[Tensor]:
         """Call it as it is now."""
         if self.runner is not None:
-            return self.runner(inputs + self._constants)
+            return self.runner(inputs + self._weights)
         with torch.inference_mode(False):
             inputs = [tensor.clone() if tensor.is_inference() else tensor for tensor in inputs]
             return self._plain(*inputs, *self._weights)

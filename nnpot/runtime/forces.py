@@ -66,11 +66,6 @@ def weights_of(network: Network) -> dict[str, Tensor]:
     return dict((*network.named_parameters(), *network.named_buffers()))
 
 
-def transposes(weights: Sequence[Tensor]) -> list[Tensor]:
-    """A transposed copy of each matrix, which code compiled for a CPU takes after the weights."""
-    return [weight.detach().T.contiguous() for weight in weights if weight.ndim == 2]
-
-
 def call_with(
     network: Network, weights: Sequence[Tensor], inputs: Inputs, rules: Plain = PLAIN
 ) -> Outputs:

@@ -28,12 +28,13 @@ from filelock import FileLock
 from torch import Tensor
 
 from nnpot.models.config import Architecture
+from nnpot.runtime.heap import keep_small_arrays
 
 Runner = Callable[[list[Tensor]], Sequence[Tensor]]
 PACKAGE = Path(__file__).parents[1]
 TRACED_SOURCES = (
     *(f"models/{name}.py" for name in ("geometry", "inputs", "network", "pair_terms", "rules")),
-    *(f"runtime/{name}.py" for name in ("forces", "products", "tracing")),
+    *(f"runtime/{name}.py" for name in ("build", "forces", "rewrites", "tracing")),
     *("models/propagation.py", "units.py"),
 )
 SLEEF = Path(sys.prefix, "lib/libsleef.so.3")
@@ -70,6 +71,8 @@ class Program:
         ``module:name`` of a function of the network, the flattened inputs and the weights.
     labelled
         Whether the targets of the training loss follow the inputs.
+    threaded
+        Whether its loops are shared among torch's threads. Even on one, that costs 0.1 ms a call.
     """
 
     function: str
@@ -77,6 +80,7 @@ class Program:
     dtype: str
     device: str
     labelled: bool = False
+    threaded: bool = False
 
     @classmethod
     def of(
@@ -87,15 +91,11 @@ class Program:
         device: torch.device,
         *,
         labelled: bool = False,
+        threaded: bool = False,
     ) -> Program:
         """The program of a module-level function."""
         name = f"{function.__module__}:{function.__name__}"
-        return cls(name, shape, str(dtype).removeprefix("torch."), str(device), labelled)
-
-    @property
-    def has_loops(self) -> bool:
-        """Whether it is made by `nnpot.runtime.products`, and takes the weights' transposes too."""
-        return self.device == "cpu" and not self.labelled
+        return cls(name, shape, str(dtype).removeprefix("torch."), str(device), labelled, threaded)
 
     @cached_property
     def path(self) -> Path:
@@ -208,9 +208,7 @@ def say_once(message: str) -> None:
 
 
 def _open_package(path: Path, device: torch.device) -> Runner:
-    # glibc hands a call's buffers back to the system, to fault them in again in the next, unless it
-    # has once freed a larger block. That costs a drug molecule a quarter of its time.
-    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+    keep_small_arrays()
     if SLEEF.exists():
         ctypes.CDLL(str(SLEEF), ctypes.RTLD_GLOBAL)
     # Unpacking checks every file. PyTorch's own loader would leave its copy behind after a kill,

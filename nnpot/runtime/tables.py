@@ -5,6 +5,7 @@ A table here is the three fields of `nnpot.models.inputs.Table`.
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 Fields = tuple[Tensor, Tensor, Tensor]
 
@@ -61,38 +62,35 @@ def cut(
         along = own.index_select(0, neighbour.flatten()).view_as(neighbour).sub_(own[:, None])
         along.add_(offsets[axis])
         squared.add_(along.mul_(along))
-    columns, slots, fits = compact(squared < reach * reach, room, 0, slack)
+    columns, fits = compact(squared < reach * reach, room, 0, slack)
+    n_atoms, width, device = columns.shape[0], columns.shape[1], columns.device
+    slots = torch.arange(n_atoms * width, dtype=torch.int32, device=device).view(n_atoms, width)
+    # The new slot of each old one, behind a column that takes the padding.
+    moved = mirror.new_zeros((n_atoms, mirror.shape[1] + 1)).scatter_(1, columns + 1, slots)[:, 1:]
     real, columns = columns >= 0, columns.clamp(min=0)
-    rows = torch.arange(real.shape[0], dtype=torch.int32, device=real.device)[:, None]
+    rows = torch.arange(n_atoms, dtype=torch.int32, device=device)[:, None]
     neighbour = torch.where(real, neighbour.gather(1, columns), rows)
-    back = slots.flatten().index_select(0, mirror.gather(1, columns).flatten()).view_as(real) - 1
-    mirror = neighbour * real.shape[1] + torch.where(
-        real, back, torch.arange(real.shape[1], device=real.device)
-    )
+    back = moved.flatten().index_select(0, mirror.gather(1, columns).flatten())
     offsets = offsets.gather(2, columns.expand(3, -1, -1)).masked_fill_(~real, 100.0)
-    return (neighbour, mirror.int(), offsets), fits
+    return (neighbour, torch.where(real, back.view_as(real), slots), offsets), fits
 
 
-def compact(kept: Tensor, room: list[int], index: int, slack: float) -> Fields:
-    """Gather the true entries of each row to the left.
-
-    Returns
-    -------
-    columns : [rows, room[index]]
-        Where they stand in `kept`, and then -1.
-    slots : like `kept`
-        Where they stand in `columns`, counted from 1, and 0 for the others.
-    fits
-        See `make_room`.
-    """
-    slots = kept.cumsum(1)
-    fits = make_room(slots[:, -1].max(), room, index, slack)
-    slots.mul_(kept)
-    if slack == 0:
-        slots.clamp_(max=room[index])
-    columns = slots.new_full((kept.shape[0], room[index] + 1), -1)
-    columns.scatter_(1, slots, torch.arange(kept.shape[1], device=kept.device).expand_as(kept))
-    return columns[:, 1:], slots, fits
+def compact(kept: Tensor, room: list[int], index: int, slack: float) -> tuple[Tensor, Tensor]:
+    """The true columns [rows, room[index]] of each row, then -1; and if they fit, by `make_room`."""
+    n_rows, stride = kept.shape[0], kept.shape[1]
+    flat = kept.flatten()
+    if slack > 0:
+        places = pad(torch.nonzero(flat)[:, 0], (0, 1), value=float(flat.shape[0]))
+    else:
+        # If there are more than these, one of the rows that they fill is too full.
+        size = n_rows * room[index] + 1
+        places = torch.nonzero_static(flat, size=size, fill_value=flat.shape[0])[:, 0]
+    starts = stride * torch.arange(n_rows + 1, device=kept.device)
+    edges = torch.searchsorted(places, starts)
+    fits = make_room((edges[1:] - edges[:-1]).max(), room, index, slack)
+    wanted = edges[:-1, None] + torch.arange(room[index], device=kept.device)
+    columns = places.take(wanted.clamp(max=places.shape[0] - 1)).sub_(starts[:-1, None])
+    return columns.masked_fill_(wanted >= edges[1:, None], -1), fits
 
 
 def make_room(need: Tensor, room: list[int], index: int, slack: float) -> Tensor:

@@ -92,7 +92,7 @@ def search(
             squared.add_(along.mul_(along))
         kept = (squared < (reach + 0.01) ** 2) & (ranks < bins.counts[own][:, :, None])
         kept[:, n_directions // 2].logical_and_(ranks != bins.rank[rows, None])
-        columns, _, narrow = compact(kept.flatten(1), room, 5, slack)
+        columns, narrow = compact(kept.flatten(1), room, 5, slack)
         fits, real = fits & narrow, columns.clamp(min=0)
         direction = torch.div(real, depth, rounding_mode="trunc")
         neighbour = members.take(firsts.gather(1, direction) + real - depth * direction)

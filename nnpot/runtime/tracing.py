@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -15,8 +16,7 @@ from torch.fx.experimental import symbolic_shapes as shapes
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from nnpot.models.inputs import Inputs, Table
-from nnpot.runtime.forces import transposes
-from nnpot.runtime.products import as_loops, join_products
+from nnpot.runtime.rewrites import join_products, simplify
 
 # Example sizes. No weight may have one of them, for that is how varying dimensions are recognised.
 STRUCTURES, ATOMS, NEAR, FAR = 11, 211, 37, 67
@@ -31,11 +31,15 @@ OPTIONS: dict[str, Any] = {
     "unroll_reductions_threshold": 13,
 }
 LOOP_OPTIONS = {
-    "cpp.dynamic_threads": True,
-    "cpp.threads": 2,
     "cpp.enable_floating_point_contract_flag": "fast",
     "unroll_reductions_threshold": 10,
+    # Or the sum over harmonics in the gradient of the messages would be stored for every pair.
+    "realize_acc_reads_threshold": 20,
+    "realize_opcount_threshold": 50,
 }
+THREAD_OPTIONS = {"cpp.dynamic_threads": True, "cpp.threads": 2}
+LOOP_FLAGS = ["fschedule-insns", "fsched-pressure", "-param=max-unswitch-insns=500"]
+"""For GCC. Without them the nine or twelve sums of a loop do not stay in AVX2's 16 registers."""
 
 
 def example_inputs(dtype: torch.dtype, device: torch.device) -> Inputs:
@@ -88,27 +92,28 @@ def compile_package(
     path: Path,
     *,
     loops: bool,
+    threaded: bool,
 ) -> None:
     """Compile `function` with AOTInductor into the ``.pt2`` file `path`.
 
-    With `loops` the products are those of `nnpot.runtime.products.as_loops`.
+    `loops` says that it uses `nnpot.runtime.rewrites.project`, and `threaded` shares out its loops.
     """
-    from torch._inductor import aot_compile
+    from torch._inductor import aot_compile, cpp_builder
     from torch._inductor.package import package_aoti
 
     graph = trace(function, varying, fixed)
-    options = dict(OPTIONS)
-    if loops:
-        as_loops(graph.graph, len(fixed))
-        graph.recompile()
-        fixed = [*fixed, *transposes(fixed)]
-        graph = trace(graph, varying, fixed)
-        options |= LOOP_OPTIONS
+    simplify(graph.graph)
+    graph.recompile()
+    options = OPTIONS | (LOOP_OPTIONS if loops else {}) | (THREAD_OPTIONS if threaded else {})
     import json, os
 
     options |= json.loads(os.environ.get("OPT", "{}"))  # EXPERIMENT
     arguments = tuple(tensor.detach() for tensor in (*varying, *fixed))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
+    # PyTorch has no option for more flags.
+    flags = cpp_builder._get_ffast_math_flags() + LOOP_FLAGS * (loops and cpp_builder.is_gcc())
+    with (
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+        patch.object(cpp_builder, "_get_ffast_math_flags", flags.copy),
+    ):
         files: Any = aot_compile(graph, arguments, options=options)
         package_aoti(str(path), files)

@@ -1,7 +1,7 @@
-"""The matrix products of a traced graph, rewritten so that they compile to faster code.
+"""Rewriting parts of the network's graph, so that they compile to faster code.
 
-On a CPU they become loops that the compiler fuses and vectorises. Each product is too small to
-repay a call of BLAS, and the array of every basis function of every pair is never stored.
+On a CPU the products over neighbours become loops that the compiler vectorises. Each is too small
+to repay a call of BLAS, and the array of every basis function of every pair is never stored.
 """
 
 from __future__ import annotations
@@ -19,8 +19,6 @@ from nnpot.models.geometry import Geometry
 from nnpot.models.inputs import Table
 
 aten = torch.ops.aten
-ROWS = 8
-"""Sums that one loop carries. Two multipliers with a latency of four cycles need eight."""
 
 
 def join_products(graph: Graph) -> None:
@@ -40,30 +38,16 @@ def join_products(graph: Graph) -> None:
             node.target, node.args = aten.bmm.default, factors
 
 
-def as_loops(graph: Graph, n_weights: int) -> None:
-    """Replace each product by `product`. The weights, its last inputs, gain their transposes.
-
-    Those follow in the order of `nnpot.runtime.forces.transposes`, so that no call makes them.
-    """
-    inputs = graph.find_nodes(op="placeholder")
-    with graph.inserting_before(inputs[-1].next):
-        for weight in inputs[-n_weights:]:
-            if weight.meta["val"].ndim == 2:
-                transposed = graph.placeholder(f"{weight.name}_transposed")
-                for node in [user for user in weight.users if user.target is aten.t.default]:
-                    node.replace_all_uses_with(transposed)
-    for node in graph.find_nodes(op="call_function", target=aten.mm.default):
-        node.target = product
-
-
-def product(left: Tensor, right: Tensor) -> Tensor:
-    """``left @ right``, `ROWS` rows at a time. The last row is repeated to fill its group."""
-    n_rows = left.shape[0]
-    left, right = _stored(left), _stored(right)
-    starts = ROWS * torch.arange((n_rows + ROWS - 1) // ROWS, device=left.device)
-    rows = (aten._unsafe_index(left, [(starts + k).clamp(max=n_rows - 1)]) for k in range(ROWS))
-    sums = _sums((row[:, :, None] * right for row in rows), 1)
-    return sums.as_strided((n_rows, right.shape[1]), (right.shape[1], 1))
+def simplify(graph: Graph) -> None:
+    """Take divisions by constants, and lookups of a lookup, out of the loops over pairs."""
+    for node in graph.find_nodes(op="call_function", target=aten.div.Tensor):
+        if isinstance(divisor := node.args[1], float | int):
+            node.target, node.args = aten.mul.Tensor, (node.args[0], 1 / divisor)
+    for node in graph.find_nodes(op="call_function", target=aten._unsafe_index.Tensor):
+        values = node.all_input_nodes[0]
+        if values.target is aten.index.Tensor and values.meta["val"].ndim == 1:
+            with graph.inserting_before(node):
+                node.update_arg(0, graph.call_function(force_stride_order, (values, [1])))
 
 
 def project(geometry: Geometry, near: Table, sent: Tensor) -> Tensor:
@@ -90,8 +74,8 @@ class _Project(torch.autograd.Function):
         across, gradient = _stored(messages.mT)[:, None], _stored(gradient)
 
         def by_factor(axis: int, other: Tensor) -> Tensor:
-            parts = gradient[..., None].unbind(axis)
-            return _sums((part * (other[:, :, None] * across) for part in parts), (1, 2))
+            parts, other = gradient[..., None].unbind(axis), other[:, :, None]
+            return _sums((part * (other * across) for part in parts), (1, 2))
 
         pairs = zip(harmonics.unbind(1), gradient.unbind(1), strict=True)
         turned = sum(weight[:, :, None, None] * part[:, None] for weight, part in pairs)
