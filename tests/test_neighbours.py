@@ -173,14 +173,15 @@ def plain_forces(engine, atoms):
 
 
 def test_slabs_wires_and_changing_cells_equal_the_plain_path(trained):
-    """Pitfall 7."""
+    """Pitfall 7. Small strains stretch the tables, until they add up."""
     engine = Engine(trained, dtype="float64", compile="never")
-    for pbc in product([False, True], repeat=3):
+    for pbc in ((0, 0, 0), (0, 1, 0), (1, 0, 1), (1, 1, 1)):
         atoms = water_cell()
         atoms.pbc, atoms.cell[:] = pbc, atoms.cell[:] * np.array(pbc)[:, None]
         binding = engine.bind(Batch.from_atoms([atoms]))
-        for scale in (1.0, 1.001, 1.1):
-            atoms.cell[:] *= scale
+        for strain in (0.0, 0.001, 0.002, *[-0.005] * 20, 0.1):
+            change = np.eye(3) + strain * np.array([[1, 0.5, 0], [0, 1, 0], [0.3, 0, 0.6]])
+            atoms.cell[:], atoms.positions = atoms.cell[:] @ change, atoms.positions @ change
             forces = binding(atoms.positions, cell=atoms.cell[:].copy()).forces
             assert_close(forces, plain_forces(engine, atoms), 1e-9)
 

@@ -10,7 +10,7 @@ from nnpot.chemistry.pairs import check_positions, search_cell
 from nnpot.models.config import Architecture
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.tables import Fields, cut, every_pair
-from nnpot.runtime.torch_search import OPEN, empty_room, search
+from nnpot.runtime.torch_search import OPEN, empty_room, search, times
 
 EVERY_PAIR_UP_TO = 400
 """Atoms. In such a molecule most pairs are within the long cutoff, so all are listed, once."""
@@ -50,13 +50,18 @@ class Kept:
         """Make the tables valid at `positions` [atoms, 3], which it keeps, and in a new `cell`."""
         if self._skin == np.inf:
             return
-        travel = positions - self._listed_at
-        moved = np.einsum("ax,ax->a", travel, travel).max() ** 0.5
-        if cell is not None or not moved <= self._skin / 2:
-            check_positions(positions)
-            # A skin costs time in every call, and repays it only if the steps are small.
-            self._list(positions, cell, self._usual_skin if moved < self._usual_skin else 0.0)
-            self._listed_at = positions
+        expected, strained = self._follow(cell)
+        travel = positions - expected
+        moved = np.einsum("ax,ax->a", travel, travel).max() ** 0.5 + strained / 2
+        if moved <= self._skin / 2:
+            if cell is not None:
+                self._stretch(cell)
+            return
+        check_positions(positions)
+        self._listed_at = np.full_like(positions, np.nan)
+        # A skin costs time in every call, and repays it only if the steps are small.
+        self._list(positions, cell, self._usual_skin if moved < self._usual_skin else 0.0)
+        self._listed_at = positions
 
     def inputs(
         self, positions: Tensor, *, may_grow: bool = True
@@ -69,6 +74,13 @@ class Kept:
 
     def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
         raise NotImplementedError
+
+    def _follow(self, cell: np.ndarray | None) -> tuple[np.ndarray, float]:
+        """The listed positions, strained with the cell, and how much of the skin that uses up."""
+        return self._listed_at, 0.0
+
+    def _stretch(self, cell: np.ndarray) -> None:
+        """Let the tables serve in a new cell."""
 
     def _store(self, near: Fields, far: Fields) -> None:
         tables = [*near, *far]
@@ -114,6 +126,7 @@ class Searched(Kept):
         super().__init__(shape, batch, dtype, device)
         self._usual_skin, self._cell = SEARCH_SKIN[device.type], batch.cells[0]
         self._rooms, self._cut_room = (empty_room(), empty_room()), [2]
+        self._listed_cell, self._listed_offsets = self._cell, list[Tensor]()
 
     def inputs(
         self, positions: Tensor, *, may_grow: bool = True
@@ -137,13 +150,31 @@ class Searched(Kept):
         where = self._tensor(positions), self._tensor(whole), self._tensor(whole * pbc[:, None])
         if self._device.type == "cpu":
             self._tables, self._rooms = [], (empty_room(), empty_room())
-        self._listed_at = np.full_like(positions, np.nan)
+        self._listed_offsets = []
         shape, slack = self._shape, self._slack
         near, _ = search(*where, shape.cutoff + skin, self._rooms[0], slack, torch.float64, True)
         far, _ = search(*where, shape.long_cutoff + skin, self._rooms[1], slack, self._dtype, False)
         self.version += bool(skin) != bool(self._skin)
-        self._cell, self._skin = cell, skin
+        self._cell, self._listed_cell, self._skin = cell, cell, skin
         self._store(near, far)
+
+    def _follow(self, cell: np.ndarray | None) -> tuple[np.ndarray, float]:
+        if (cell := self._cell if cell is None else cell) is self._listed_cell:
+            return self._listed_at, 0.0
+        strain, reach = self._strain(cell), self._shape.long_cutoff + self._skin
+        return self._listed_at + self._listed_at @ strain, reach * float(np.linalg.norm(strain))
+
+    def _stretch(self, cell: np.ndarray) -> None:
+        # From the offsets as they were listed, so that rounding does not add up.
+        self._listed_offsets = self._listed_offsets or [own.clone() for own in self._tables[2::3]]
+        strain, self._cell = self._tensor(self._strain(cell)), cell
+        for offsets, listed in zip(self._tables[2::3], self._listed_offsets, strict=True):
+            torch.add(listed, times(listed.movedim(0, -1), strain.to(listed.dtype)), out=offsets)
+
+    def _strain(self, cell: np.ndarray) -> np.ndarray:
+        """[3, 3] It adds to each periodic vector as listed what makes it that of `cell`."""
+        pbc = self._batch.pbc[0]
+        return np.linalg.pinv(self._listed_cell[pbc]) @ (cell - self._listed_cell)[pbc]
 
 
 def _shapes(tensors: list[Tensor]) -> list[torch.Size]:

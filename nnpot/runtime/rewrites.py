@@ -39,7 +39,14 @@ def join_products(graph: Graph) -> None:
 
 
 def simplify(graph: Graph) -> None:
-    """Take divisions by constants, and lookups of a lookup, out of the loops over pairs."""
+    """Take divisions by constants, and lookups of a lookup, out of the loops over pairs.
+
+    What several layers store is stored once.
+    """
+    stored: dict[Node, Node] = {}
+    for node in graph.find_nodes(op="call_function", target=force_stride_order):
+        if (first := stored.setdefault(node.all_input_nodes[0], node)) is not node:
+            node.replace_all_uses_with(first)
     for node in graph.find_nodes(op="call_function", target=aten.div.Tensor):
         if isinstance(divisor := node.args[1], float | int):
             node.target, node.args = aten.mul.Tensor, (node.args[0], 1 / divisor)

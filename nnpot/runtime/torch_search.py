@@ -78,44 +78,73 @@ def search(
     """
     bins, fits = _sort(positions, cell, lattice, reach, room, slack)
     atoms, depth = torch.arange(positions.shape[0], device=positions.device), room[4]
-    n_directions = bins.firsts.shape[1]
+    n_candidates = bins.firsts.shape[1] * depth
     runs = pad(bins.local.index_select(1, bins.order), (0, depth)).unfold(1, depth, 1).contiguous()
-    members, ranks = pad(bins.order, (0, depth)), torch.arange(depth, device=positions.device)
-    blocks: list[Fields] = []
-    for rows in atoms.split(1 + (1 << (26 if atoms.is_cuda else 18)) // (n_directions * depth)):
-        own = bins.own[rows]
-        firsts = bins.firsts.index_select(0, own)
-        squared = runs.new_zeros((rows.shape[0], n_directions, depth))
-        for axis in range(3):
-            along = runs[axis].index_select(0, firsts.flatten()).view_as(squared)
-            along.add_((bins.towards[axis] - bins.local[axis][rows, None])[:, :, None])
-            squared.add_(along.mul_(along))
-        kept = (squared < (reach + 0.01) ** 2) & (ranks < bins.counts[own][:, :, None])
-        kept[:, n_directions // 2].logical_and_(ranks != bins.rank[rows, None])
-        columns, narrow = compact(kept.flatten(1), room, 5, slack)
-        fits, real = fits & narrow, columns.clamp(min=0)
-        direction = torch.div(real, depth, rounding_mode="trunc")
-        neighbour = members.take(firsts.gather(1, direction) + real - depth * direction)
-        offsets = bins.wraps[:, rows, None] - _columns(bins.wraps, neighbour)
-        offsets.add_(bins.images.index_select(1, own).gather(2, direction.expand(3, -1, -1)))
-        blocks.append((columns.int(), neighbour.int(), offsets.to(dtype)))
+    # A CPU's blocks stay in its cache.
+    size = 1 + (1 << (26 if atoms.is_cuda else 18)) // n_candidates
+    blocks: list[Tensor] = []
+    for rows in atoms.split(size):
+        columns, narrow = compact(_within(bins, runs, rows, reach), room, 5, slack)
+        fits = fits & narrow
+        blocks.append(columns.int())
 
-    width = room[5]
-    columns = torch.cat([_widened(block[0], width) for block in blocks])
-    empty, rows = columns < 0, atoms.int()[:, None]
-    neighbour = torch.where(empty, rows, torch.cat([_widened(b[1], width) for b in blocks]))
-    offsets = torch.cat([_widened(b[2], width) for b in blocks], dim=1).masked_fill_(empty, 100.0)
-    mirror = neighbour.new_empty((0, 0))
+    shape = [atoms.shape[0], room[5]]
+    neighbour = torch.empty(shape, dtype=torch.int32, device=atoms.device)
+    offsets = torch.empty([3, shape[0], shape[1]], dtype=dtype, device=atoms.device)
+    members = pad(bins.order, (0, depth))
+    for index, rows in enumerate(atoms.split(size)):
+        blocks[index] = pad(blocks[index], (0, shape[1] - blocks[index].shape[1]), value=-1.0)
+        found, shifts = _slots(bins, members, rows, blocks[index], depth)
+        neighbour.narrow(0, index * size, rows.shape[0]).copy_(found)
+        offsets.narrow(1, index * size, rows.shape[0]).copy_(shifts)
     if mirrored:
-        # Slots are in the order of their row and column, and the column that points back is known.
-        stride = n_directions * depth + 1
-        places = atoms[:, None] * stride + columns.masked_fill(empty, stride - 1)
-        back = (n_directions - 1 - torch.div(columns, depth, rounding_mode="trunc")) * depth
-        wanted = neighbour.long() * stride + back + bins.rank[:, None]
-        mirror = torch.searchsorted(places.flatten(), wanted, out_int32=True)
-        slots = torch.arange(mirror.numel(), dtype=torch.int32, device=mirror.device)
-        mirror = torch.where(empty, slots.view_as(mirror), mirror.clamp_(max=mirror.numel() - 1))
-    return (neighbour, mirror, offsets), fits
+        return (neighbour, _mirror(bins, neighbour, torch.cat(blocks), depth), offsets), fits
+    return (neighbour, neighbour.new_empty((0, 0)), offsets), fits
+
+
+def _within(bins: Bins, runs: Tensor, rows: Tensor, reach: float) -> Tensor:
+    """[rows, directions * depth] Which places in the bins around each atom hold a neighbour."""
+    own, depth = bins.own[rows], runs.shape[2]
+    firsts, ranks = bins.firsts.index_select(0, own), torch.arange(depth, device=rows.device)
+    # Places beyond the end of a bin start out of reach.
+    beyond = torch.ones((depth + 1, depth), dtype=runs.dtype, device=rows.device).triu_()
+    squared = (2 * reach * reach * beyond).index_select(
+        0, bins.counts[own].flatten().clamp(max=depth)
+    )
+    for axis in range(3):
+        along = runs[axis].index_select(0, firsts.flatten())
+        along.add_((bins.towards[axis] - bins.local[axis][rows, None]).view(-1, 1))
+        squared.add_(along.mul_(along))
+    kept = (squared < (reach + 0.01) ** 2).view(rows.shape[0], -1, depth)
+    kept[:, kept.shape[1] // 2].logical_and_(ranks != bins.rank[rows, None])
+    return kept.flatten(1)
+
+
+def _slots(
+    bins: Bins, members: Tensor, rows: Tensor, columns: Tensor, depth: int
+) -> tuple[Tensor, Tensor]:
+    """The neighbours and offsets that the `columns` of `_within` stand for."""
+    own, empty, real = bins.own[rows], columns < 0, columns.clamp(min=0)
+    direction = torch.div(real, depth, rounding_mode="trunc").long()
+    starts = bins.firsts[own] - depth * torch.arange(bins.firsts.shape[1], device=own.device)
+    neighbour = torch.where(empty, rows[:, None], members.take(starts.gather(1, direction) + real))
+    offsets = bins.wraps.gather(1, neighbour.flatten().expand(3, -1)).view(3, rows.shape[0], -1)
+    offsets.neg_().add_(bins.wraps[:, rows, None])
+    offsets.add_(bins.images.index_select(1, own).gather(2, direction.expand(3, -1, -1)))
+    return neighbour, offsets.masked_fill_(empty, 100.0)
+
+
+def _mirror(bins: Bins, neighbour: Tensor, columns: Tensor, depth: int) -> Tensor:
+    """Slots are in the order of their row and column, and the column that points back is known."""
+    n_directions, empty = bins.firsts.shape[1], columns < 0
+    stride = n_directions * depth + 1
+    rows = torch.arange(neighbour.shape[0], device=neighbour.device)[:, None]
+    places = rows * stride + columns.masked_fill(empty, stride - 1)
+    back = (n_directions - 1 - torch.div(columns, depth, rounding_mode="trunc")) * depth
+    wanted = neighbour.long() * stride + back + bins.rank[:, None]
+    mirror = torch.searchsorted(places.flatten(), wanted, out_int32=True)
+    slots = torch.arange(mirror.numel(), dtype=torch.int32, device=mirror.device)
+    return torch.where(empty, slots.view_as(mirror), mirror.clamp_(max=mirror.numel() - 1))
 
 
 def _sort(
@@ -152,10 +181,10 @@ def _sort(
     firsts = torch.searchsorted(sorted_keys, wanted)
     counts = torch.searchsorted(sorted_keys, wanted, right=True) - firsts
     local, towards = (
-        _rastered(_times(scaled - corners, edges)),
-        _rastered(_times(directions, edges)),
+        _rastered(times(scaled - corners, edges)),
+        _rastered(times(directions, edges)),
     )
-    wraps, images = _times(turns, lattice), _times(crossed, lattice)
+    wraps, images = times(turns, lattice), times(crossed, lattice)
     return Bins(order, own, rank, local, wraps, firsts, counts, towards, images), fits
 
 
@@ -166,7 +195,7 @@ def _wrapped(corners: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     return (inside[0] * sizes[1] + inside[1]) * sizes[2] + inside[2], turns
 
 
-def _times(counts: Tensor, vectors: Tensor) -> Tensor:
+def times(counts: Tensor, vectors: Tensor) -> Tensor:
     """``counts @ vectors`` as [3, ...], summed so that opposite counts give exact opposites."""
     flat, axes = counts.reshape(-1, 3).t(), vectors[:, :, None]
     total = axes[0] * flat[0] + axes[1] * flat[1] + axes[2] * flat[2]
@@ -176,13 +205,3 @@ def _times(counts: Tensor, vectors: Tensor) -> Tensor:
 def _rastered(lengths: Tensor) -> Tensor:
     """On this raster sums are exact, so a pair is found from both of its atoms or from neither."""
     return (torch.round(1024 * lengths) / 1024).float()
-
-
-def _columns(values: Tensor, indices: Tensor) -> Tensor:
-    return values.gather(1, indices.flatten().expand(3, -1)).unflatten(1, indices.shape)
-
-
-def _widened(block: Tensor, width: int) -> Tensor:
-    return (
-        block if block.shape[-1] == width else pad(block, (0, width - block.shape[-1]), value=-1.0)
-    )

@@ -103,6 +103,7 @@ def compile_package(
 
     graph = trace(function, varying, fixed)
     simplify(graph.graph)
+    graph.graph.eliminate_dead_code()
     graph.recompile()
     options = OPTIONS | (LOOP_OPTIONS if loops else {}) | (THREAD_OPTIONS if threaded else {})
     import json, os
