@@ -11,6 +11,7 @@ from ase.build import molecule as g2_molecule
 from scipy.spatial.transform import Rotation
 
 from nnpot.chemistry.smiles import embed, parse_smiles
+from nnpot.runtime.batch import Batch
 from nnpot_ase import NNPotCalculator
 
 ASPIRIN = "CC(=O)Oc1ccccc1C(=O)O"
@@ -36,6 +37,19 @@ def water_cell(cell=TRICLINIC, per_side=2, seed=0):
     sites = (np.indices([per_side] * 3).reshape(3, -1).T + 0.5) / per_side @ cell
     positions = [site + Rotation.random(rng=rng).apply(water.positions) for site in sites]
     return Atoms([8, 1, 1] * len(sites), np.concatenate(positions), cell=cell, pbc=True)
+
+
+def closing_in(kind, n_steps):
+    """Batches of a molecule, of several, or of a cell, which shrink until tables must widen."""
+    structures = {
+        "molecule": [molecule(ASPIRIN)],
+        "batch": [molecule("C" * 14, seed=k) for k in range(12)],
+        "cell": [water_cell(13.4 * np.eye(3), per_side=3)],
+    }[kind]
+    batch = Batch.from_atoms(structures)
+    centres = np.repeat(batch.positions[::3], 3, axis=0) if kind == "cell" else batch.positions
+    for share in np.linspace(0, 0.2 if kind == "cell" else 0.12, n_steps):
+        yield batch.moved(batch.positions - share * centres, (1 - share) * batch.cells)
 
 
 def exact(atoms, model=None):

@@ -16,7 +16,7 @@ from nnpot.training.dataset import Dataset
 from nnpot.training.loop import Schedule, train
 from nnpot_ase import NNPotCalculator
 from nnpot_openmm import create_system
-from samples import ASPIRIN, assert_close, exact, molecule, water_cell
+from samples import ASPIRIN, assert_close, closing_in, exact, molecule, water_cell
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 MODES = pytest.mark.parametrize("mode", ["never", "wait"])
@@ -48,21 +48,12 @@ def test_a_mixed_batch_equals_the_cpu(mode):
 @MODES
 @pytest.mark.parametrize("kind", ["molecule", "batch", "cell"])
 def test_replays_equal_the_cpu_while_tables_expire_and_overflow(mode, kind):
-    """Pitfall 24. The molecules start far apart, and close in."""
-    structures = {
-        "molecule": [molecule(ASPIRIN)],
-        "batch": [molecule("C" * 14, seed=k) for k in range(30)],
-        "cell": [water_cell(22 * np.eye(3), per_side=4)],
-    }[kind]
-    batch = Batch.from_atoms(structures)
-    surface, positions = Engine(device="cuda", compile=mode).bind(batch), batch.positions
-    inward = -0.002 * (positions - positions.mean(0))
-    if kind == "cell":
-        inward = 2.5 * np.repeat(inward[::3], 3, axis=0)
-    for step in range(80):
-        result = surface(positions + step * inward)
-        if step % 4 == 0:
-            assert_like_cpu(result, batch.moved(positions + step * inward))
+    """Pitfall 24."""
+    moments = list(closing_in(kind, 60))
+    surface = Engine(device="cuda", compile=mode).bind(moments[0])
+    for batch in moments:
+        cell = batch.cells[0] if kind == "cell" else None
+        assert_like_cpu(surface(batch.positions, cell=cell), batch)
     assert surface.replays > 30
 
 

@@ -6,19 +6,21 @@ import numpy as np
 import pytest
 import torch
 from ase import Atoms
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from mm import KJ_PER_MOL, topology_of
 from nnpot.external.export import scripted_region
+from nnpot.runtime import binding
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.devices import Threads
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import evaluate, evaluate_strained
-from nnpot.runtime.kept import Molecules, Searched
+from nnpot.runtime.kept import TUNING, Molecules, Searched
 from nnpot.runtime.scripted import ListedNetwork
 from nnpot_openmm.topologies import region_of
-from samples import ASPIRIN, assert_close, exact, molecule, water_cell
+from samples import ASPIRIN, assert_close, closing_in, exact, molecule, water_cell
 
 
 def without_values(tree):
@@ -44,6 +46,38 @@ def test_the_recorded_step_reads_nothing_and_has_fixed_shapes(kind, atoms, funct
     if kind is Searched:
         with pytest.raises(RuntimeError, match="meta"):
             kept.inputs(positions.to("meta"))
+
+
+class Recording:
+    """A CUDA graph's stand-in: fixed operations, on the very tensors that they first saw."""
+
+    def __init__(self, step, positions, device):
+        self.graph = make_fx(lambda x: tuple(step(x)))(torch.tensor(positions))
+
+    def __call__(self, positions):
+        with torch.no_grad():
+            first, *others = self.graph(torch.tensor(positions))
+        return first.numpy(), others
+
+
+@pytest.mark.parametrize("kind", ["molecule", "batch", "cell"])
+def test_recorded_steps_equal_plain_ones_as_tables_expire_and_overflow(kind, monkeypatch):
+    """Pitfalls 21 and 24, for all that a GPU's path does besides calling CUDA."""
+    engine, moments = (
+        Engine(device="cpu", compile="never"),
+        list(closing_in(kind, 40 if kind == "cell" else 16)),
+    )
+    expected = [engine(batch) for batch in moments]
+    monkeypatch.setitem(TUNING, "cpu", TUNING["cuda"]._replace(free_slots=500))
+    monkeypatch.setattr(binding, "Replay", Recording)
+    surface = engine.bind(moments[0])
+    for batch, plain in zip(moments, expected, strict=True):
+        result = surface(
+            batch.positions, cell=batch.cells[0] if kind == "cell" else None, hidden=True
+        )
+        assert_close(result.forces, plain.forces, 2e-4)
+        assert_close(result.last, plain.last, 1e-4)
+    assert surface.replays > 4
 
 
 def test_the_graph_bridge_reads_nothing_after_its_first_call(trained):

@@ -18,15 +18,13 @@ from nnpot.runtime.checks import CLOSEST, check_batch, check_contacts
 from nnpot.runtime.devices import Threads, full_precision
 from nnpot.runtime.forces import Unpacked, evaluate, evaluate_strained, unpack
 from nnpot.runtime.heap import LargeArrays
-from nnpot.runtime.kept import Molecules, Searched, are_small
+from nnpot.runtime.kept import TUNING, Molecules, Searched, are_small
 from nnpot.runtime.replay import Replay
 from nnpot.runtime.search import batch_pairs
 
 if TYPE_CHECKING:
     from nnpot.runtime.engine import Engine, Function
 
-ATOMS_PER_BLOCK = {"cpu": 400, "cuda": 40_000}
-"""A batch is evaluated in blocks of whole structures, which on a CPU stay in cache."""
 LARGE = 500
 """Atoms in a block, above which its arrays outgrow what the system's allocator would keep."""
 CALLS_BEFORE_RECORDING = 3
@@ -64,7 +62,7 @@ class Binding:
         check_batch(engine.model, batch)
         self.batch, self._strict, self._head = batch, strict, engine.network.shape.head
         alone = ~are_small(batch)
-        run = batch.starts // ATOMS_PER_BLOCK[engine.device.type]
+        run = batch.starts // TUNING[engine.device.type].atoms_per_block
         cuts = np.flatnonzero((np.diff(run) > 0) | alone[1:] | alone[:-1]) + 1
         parts = map(batch.select, np.split(np.arange(len(batch)), cuts)) if len(cuts) else [batch]
         # Each graph keeps its own memory, and a block of a longer batch hides its launches anyway.
@@ -135,7 +133,7 @@ class _Block:
         kind = Molecules if are_small(batch)[0] else Searched
         self._engine, self._records = engine, records
         self._kept = kind(engine.network.shape, batch, engine.dtype, engine.device)
-        self._threads = Threads(len(batch.numbers)) if engine.device.type == "cpu" else None
+        self._threads = None if TUNING[engine.device.type].records else Threads(len(batch.numbers))
         self._heap = LargeArrays() if self._threads and len(batch.numbers) > LARGE else None
         self._replay: Replay | None = None
         self._recorded: tuple[object, ...] = ()
@@ -148,7 +146,7 @@ class _Block:
         plain = evaluate_strained if virial else evaluate
         function = self._engine.function(plain)
         if self._threads is None:
-            with torch.cuda.device(self._engine.device), full_precision():
+            with full_precision():
                 return self._on_gpu(function, positions, cell, hidden)
         with self._threads as threads:
             self._kept.update(positions, cell)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,12 +16,39 @@ from nnpot.runtime.torch_search import OPEN, empty_room, search, times
 
 EVERY_PAIR_UP_TO = 400
 """Atoms. In such a molecule most pairs are within the long cutoff, so all are listed, once."""
-NEAR_SKIN = {"cpu": 0.5, "cuda": 1.5}
-"""Å. A molecule's near table reaches this much farther, and serves until an atom has moved half."""
-SEARCH_SKIN = {"cpu": 1.0, "cuda": 2.0}
-"""The same for the tables of a cell list, whose near one is cut to the cutoff in every call."""
-SLACK = {"cpu": 1.0, "cuda": 1.1}
-"""Tables grow to this multiple of their need. On a GPU each new shape costs a new CUDA graph."""
+
+
+class Tuning(NamedTuple):
+    """What suits a kind of device.
+
+    Attributes
+    ----------
+    near_skin : Å
+        A molecule's near table reaches this much farther, and serves until an atom has moved half.
+    search_skin : Å
+        The same for the tables of the cell list, whose near one is cut to the cutoff in every call.
+    slack
+        Tables grow to this multiple of their need.
+    free_slots
+        A table this small takes no more time than a narrower one.
+    atoms_per_block
+        A batch is evaluated in blocks of whole structures, which on a CPU stay in cache.
+    records
+        Whether calls become CUDA graphs. Tables then never shrink, and are updated in place.
+    """
+
+    near_skin: float
+    search_skin: float
+    slack: float
+    free_slots: int
+    atoms_per_block: int
+    records: bool
+
+
+TUNING = {
+    "cpu": Tuning(0.5, 1.0, 1.0, 0, 400, records=False),
+    "cuda": Tuning(1.5, 2.0, 1.1, 20_000, 40_000, records=True),
+}
 
 
 def are_small(batch: Batch) -> np.ndarray:
@@ -44,7 +73,7 @@ class Kept:
         self._fixed = [species, self._tensor(batch.owner), charge.to(dtype)]
         self._tables: list[Tensor] = []
         self._listed_at, self._skin = np.full_like(batch.positions, np.nan), 0.0
-        self._usual_skin, self._slack, self.version = 0.0, SLACK[device.type], 0
+        self._usual_skin, self._tuning, self.version = 0.0, TUNING[device.type], 0
 
     def update(self, positions: np.ndarray, cell: np.ndarray | None) -> None:
         """Make the tables valid at `positions` [atoms, 3], which it keeps, and in a new `cell`."""
@@ -84,7 +113,7 @@ class Kept:
 
     def _store(self, near: Fields, far: Fields) -> None:
         tables = [*near, *far]
-        if self._device.type == "cuda" and _shapes(tables) == _shapes(self._tables):
+        if self._tuning.records and _shapes(tables) == _shapes(self._tables):
             for old, new in zip(self._tables, tables, strict=True):
                 old.copy_(new)
         else:
@@ -104,14 +133,13 @@ class Molecules(Kept):
         starts, sizes = (self._tensor(x[batch.owner]) for x in (batch.starts, batch.sizes))
         self._every = every_pair(starts, sizes, int(batch.sizes.max()))
         self._far = (*self._every[:2], self._every[2].to(dtype))
-        self._usual_skin, self._room = NEAR_SKIN[device.type], [2]
+        self._usual_skin, self._room = self._tuning.near_skin, [2]
 
     def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
         reach, full = self._shape.cutoff + skin, self._every[0].shape[1]
-        near, _ = cut(self._every, self._tensor(positions), reach, self._room, self._slack)
-        # Such a table never expires. A small one on a GPU costs no more time than a narrow one.
-        is_free = self._device.type == "cuda" and len(positions) * full < 20_000
-        if is_free or self._room[0] >= full:
+        near, _ = cut(self._every, self._tensor(positions), reach, self._room, self._tuning.slack)
+        if len(positions) * full < self._tuning.free_slots or self._room[0] >= full:
+            # This table never expires.
             near, skin = self._every, np.inf
         self._skin = skin
         self._store(near, self._far)
@@ -124,7 +152,7 @@ class Searched(Kept):
         self, shape: Architecture, batch: Batch, dtype: torch.dtype, device: torch.device
     ) -> None:
         super().__init__(shape, batch, dtype, device)
-        self._usual_skin, self._cell = SEARCH_SKIN[device.type], batch.cells[0]
+        self._usual_skin, self._cell = self._tuning.search_skin, batch.cells[0]
         self._rooms, self._cut_room = (empty_room(), empty_room()), [2]
         self._listed_cell, self._listed_offsets = self._cell, list[Tensor]()
 
@@ -134,8 +162,8 @@ class Searched(Kept):
         if not self._skin:
             return super().inputs(positions)
         neighbour, mirror, offsets, *far = self._tables
-        width, slack = self._cut_room[0], self._slack * may_grow
-        if self._device.type == "cpu" and may_grow:
+        width, slack = self._cut_room[0], self._tuning.slack * may_grow
+        if not self._tuning.records and may_grow:
             self._cut_room = [2]
         near, fits = cut(
             (neighbour, mirror, offsets), positions, self._shape.cutoff, self._cut_room, slack
@@ -148,10 +176,10 @@ class Searched(Kept):
         whole = search_cell(positions, cell, pbc)
         whole[~pbc] *= OPEN / np.linalg.norm(whole[~pbc], axis=1, keepdims=True)
         where = self._tensor(positions), self._tensor(whole), self._tensor(whole * pbc[:, None])
-        if self._device.type == "cpu":
+        if not self._tuning.records:
             self._tables, self._rooms = [], (empty_room(), empty_room())
         self._listed_offsets = []
-        shape, slack = self._shape, self._slack
+        shape, slack = self._shape, self._tuning.slack
         near, _ = search(*where, shape.cutoff + skin, self._rooms[0], slack, torch.float64, True)
         far, _ = search(*where, shape.long_cutoff + skin, self._rooms[1], slack, self._dtype, False)
         self.version += bool(skin) != bool(self._skin)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 
 class Replay:
-    """Records ``step(positions)``, which may read nothing from the device, on the current GPU.
+    """Records ``step(positions)``, which may read nothing from the device.
 
     Every other tensor that it reads must stay where it is, though its values may change.
     """
@@ -26,8 +26,8 @@ class Replay:
         self._sent = torch.from_numpy(positions).pin_memory()
         self._positions = self._sent.to(device)
         self._graph, side = torch.cuda.CUDAGraph(), _side_stream(device)
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
+        side.wait_stream(torch.cuda.current_stream(device))
+        with torch.cuda.device(device), torch.cuda.stream(side):
             # Libraries set themselves up at their first call on a stream, which cannot be recorded.
             self._received = step(self._positions)[0].cpu().pin_memory()
             self._graph.capture_begin(capture_error_mode="thread_local")
@@ -37,7 +37,7 @@ class Replay:
                 self._received.copy_(first, non_blocking=True)
             finally:
                 self._graph.capture_end()
-        self._done = torch.cuda.Event()
+        self._device = device
         self._arrays = self._sent.numpy(), self._received.numpy()
 
     def __call__(self, positions: np.ndarray) -> tuple[np.ndarray, Sequence[Tensor]]:
@@ -45,8 +45,7 @@ class Replay:
         sent, received = self._arrays
         sent[:] = positions
         self._graph.replay()
-        self._done.record()
-        self._done.synchronize()
+        torch.cuda.current_stream(self._device).synchronize()
         return received.copy(), self._others
 
 

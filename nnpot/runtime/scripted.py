@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from nnpot.models.model import Model
 from nnpot.runtime.checks import CLOSEST
-from nnpot.runtime.kept import EVERY_PAIR_UP_TO, NEAR_SKIN
+from nnpot.runtime.kept import EVERY_PAIR_UP_TO, TUNING
 from nnpot.runtime.links import Links
 from nnpot.runtime.region import Region
 from nnpot.runtime.tables import Fields, cut, every_pair
@@ -78,7 +78,7 @@ class ListedNetwork(nn.Module):
         shape, piece = model.network.shape, region.piece
         self.network = scripted_network(model.network, dtype)
         self.fixed_shapes, self.is_first = fixed_shapes, True
-        self.skin = 0.0 if fixed_shapes else NEAR_SKIN["cpu"]
+        self.skin = 0.0 if fixed_shapes else TUNING["cpu"].search_skin
         self.cutoff, self.long_cutoff = shape.cutoff, shape.long_cutoff
         self.closest, self.open = CLOSEST, OPEN
         self.is_small = len(piece.indices) <= EVERY_PAIR_UP_TO

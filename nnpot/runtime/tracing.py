@@ -99,6 +99,7 @@ def compile_package(
     `loops` says that it uses `nnpot.runtime.rewrites.project`, and `threaded` shares out its loops.
     """
     from torch._inductor import aot_compile, cpp_builder
+    from torch._inductor.codegen.cpp import CppScheduling
     from torch._inductor.package import package_aoti
 
     graph = trace(function, varying, fixed)
@@ -106,15 +107,14 @@ def compile_package(
     graph.graph.eliminate_dead_code()
     graph.recompile()
     options = OPTIONS | (LOOP_OPTIONS if loops else {}) | (THREAD_OPTIONS if threaded else {})
-    import json, os
-
-    options |= json.loads(os.environ.get("OPT", "{}"))  # EXPERIMENT
     arguments = tuple(tensor.detach() for tensor in (*varying, *fixed))
     # PyTorch has no option for more flags.
     flags = cpp_builder._get_ffast_math_flags() + LOOP_FLAGS * (loops and cpp_builder.is_gcc())
     with (
         warnings.catch_warnings(action="ignore", category=FutureWarning),
         patch.object(cpp_builder, "_get_ffast_math_flags", flags.copy),
+        # Or one function would take many loops, and hold all their arrays at once.
+        patch.object(CppScheduling, "MAX_FUSED_KERNEL_ARGS_NUM", 0 if loops else 500),
     ):
         files: Any = aot_compile(graph, arguments, options=options)
         package_aoti(str(path), files)
