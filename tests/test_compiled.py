@@ -82,6 +82,23 @@ def test_the_code_is_vectorised(engine):
 
 
 @needs_compiler
+def test_threads_give_the_bits_of_one_thread(engine):
+    """With a total charge, whose shares are sums that threads add to in any order."""
+    atoms = water_cell(np.eye(3) * 12.6, per_side=4)[:-1]
+    atoms.info["charge"] = -1
+    batch = Batch.from_atoms([atoms])
+    alone = engine(batch)
+    torch.set_num_threads(2)
+    try:
+        shared = [engine(batch) for _ in range(3)]
+    finally:
+        torch.set_num_threads(1)
+    assert engine.function(evaluate, threaded=True).runner is not None
+    for result in shared:
+        assert_close(result.forces, alone.forces, 0)
+
+
+@needs_compiler
 def test_compiled_stress():
     atoms = water_cell()
     fast, plain = (NNPotCalculator(device="cpu", compile=mode) for mode in ("wait", "never"))

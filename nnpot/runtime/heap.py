@@ -10,6 +10,7 @@ import torch
 
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4
 """The numbers of three settings of ``mallopt``."""
+_alive: weakref.WeakSet[LargeArrays] = weakref.WeakSet()
 
 
 def keep_small_arrays() -> None:
@@ -20,17 +21,15 @@ def keep_small_arrays() -> None:
 class LargeArrays:
     """While any of these lives, the process keeps all memory that it frees. Then it returns it."""
 
-    _alive: weakref.WeakSet[LargeArrays] = weakref.WeakSet()
-
     def __init__(self) -> None:
         if platform.libc_ver()[0] == "glibc":
-            self._alive.add(self)
+            _alive.add(self)
             _set({MMAP_MAX: 0, TRIM_THRESHOLD: -1})
             weakref.finalize(self, _release)
 
 
 def _release() -> None:
-    if not list(LargeArrays._alive):
+    if not list(_alive):
         # glibc adjusts no threshold once one has been set. These are the ones that it would reach.
         _set({MMAP_MAX: 65536, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20})
         ctypes.CDLL(None).malloc_trim(0)

@@ -76,7 +76,7 @@ def cut(
 
 
 def compact(kept: Tensor, room: list[int], index: int, slack: float) -> tuple[Tensor, Tensor]:
-    """The true columns [rows, room[index]] of each row, then -1; and if they fit, by `make_room`."""
+    """Each row's true columns and then -1, `room[index]` in all; and `make_room`'s answer."""
     n_rows, stride = kept.shape[0], kept.shape[1]
     flat = kept.flatten()
     if slack > 0:
