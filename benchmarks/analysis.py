@@ -1,10 +1,13 @@
 """The time and memory of `nnpot.analyze` on long trajectories, beside one force call."""
 
 import argparse
+import os
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import mdtraj
 import numpy as np

@@ -1,9 +1,12 @@
 """`nnpot distill --from bundled` on one molecule: its time, and the force error on new dynamics."""
 
 import argparse
+import os
 import tempfile
 import time
 from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 

@@ -73,10 +73,10 @@ def working_calls(atoms, frames, makers, device):
 
 
 def measure(cases, args):
+    torch.compiler.config.recompile_limit = 64
     groups, table = contenders(args.teacher), {}
     makers = {name: make for group in groups.values() for name, make in group.items()}
     for system, (atoms, frames) in cases.items():
-        torch.compiler.reset()
         calls = working_calls(atoms, frames, makers, args.device)
         table[system] = systems.in_turns(calls, frames, args.seconds, args.rounds)
     table = pd.DataFrame(table).reindex(list(makers))

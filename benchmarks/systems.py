@@ -69,7 +69,7 @@ def in_turns(calls, frames, seconds, rounds):
         at_least = 20 if name.startswith("nnpot") and "each call" not in name else 1
         return milliseconds(calls[name], frames, seconds, warm_up=warm_up, at_least=at_least)
 
-    times = [[timed(name, 2 if turn else 6) for name in calls] for turn in range(rounds)]
+    times = [[timed(name, 1 if turn else 4) for name in calls] for turn in range(rounds)]
     return dict(zip(calls, np.median(times, axis=0), strict=True))
 
 

@@ -65,7 +65,7 @@ def md(
     model: AnyModel = None,
     device: Device = "auto",
     platform: Annotated[str | None, Option(help="OpenMM's. Default: the fastest.")] = None,
-    bridge: Annotated[str, Option(help="auto, python or torch.")] = "auto",
+    bridge: Annotated[str, Option(help="auto, python, torch or graph.")] = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Overwrite = False,
 ) -> None:

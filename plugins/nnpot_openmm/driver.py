@@ -104,7 +104,7 @@ def _platform(setup: Setup, engine: AnyEngine, hardware: Hardware) -> openmm.Pla
         check_choice("platform", hardware.platform.lower(), sorted(known))
         return known[hardware.platform.lower()]
     # With no classical force to compute, the others only add the cost of waking their threads.
-    if setup.classical is None and hardware.bridge != "torch":
+    if setup.classical is None and hardware.bridge in ("auto", "python"):
         return known["reference"]
     return max(known.values(), key=openmm.Platform.getSpeed)
 
