@@ -218,3 +218,35 @@ def test_an_ase_optimiser_finds_water_and_writes_its_trajectory(tmp_path):
     assert saved.get_potential_energy() == atoms.get_potential_energy()
     assert_close(saved.get_distance(0, 1), 0.96, 0.01)
     assert_close(saved.get_angle(1, 0, 2), 105, 2.5)
+
+
+def test_a_call_that_failed_in_another_cell_leaves_no_trace():
+    atoms = exact(water_cell())
+    before, cell = atoms.get_forces(), atoms.cell.array.copy()
+    for step in (0.01, -0.01):
+        atoms.positions += step
+        atoms.get_forces()
+    start = atoms.positions.copy()
+    atoms.cell[:], atoms.positions[1] = 1.01 * cell, start[0]
+    with pytest.raises(InputError, match="overlap"):
+        atoms.get_forces()
+    atoms.cell[:], atoms.positions = cell, start
+    assert_close(atoms.get_forces(), before, 1e-9)
+
+
+def test_tables_made_in_inference_mode_follow_a_cell_outside_it():
+    atoms = exact(water_cell())
+    with torch.inference_mode():
+        for _ in range(2):
+            atoms.positions += 0.01
+            atoms.get_forces()
+    atoms.set_cell(1.001 * atoms.cell, scale_atoms=True)
+    assert_close(atoms.get_forces(), exact(atoms).get_forces(), 1e-9)
+
+
+def test_a_shallow_copy_shares_no_positions_with_its_original():
+    one, other = molecule("CO"), molecule("CO", seed=1)
+    original = NNPotCalculator()
+    original.get_forces(one)
+    expected = copy.copy(original).get_forces(other)
+    assert_close(original.get_forces(other), expected, 1e-5)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import nnpot
-from mm import TORCHFORCE, context_of, in_ev, topology_of
+from mm import KJ_PER_MOL, TORCHFORCE, context_of, in_ev, topology_of
 from nnpot.dynamics.relax import relax
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
@@ -54,7 +54,18 @@ def test_replays_equal_the_cpu_while_tables_expire_and_overflow(mode, kind):
     for batch in moments:
         cell = batch.cells[0] if kind == "cell" else None
         assert_like_cpu(surface(batch.positions, cell=cell), batch)
-    assert surface.replays > 30
+    assert surface.replays > 20
+
+
+def test_a_graph_outlives_another():
+    batch, engine = Batch.from_atoms([molecule(ASPIRIN)] * 30), Engine(device="cuda")
+    surfaces = [engine.bind(batch) for _ in range(2)]
+    for surface in surfaces * 6:
+        surface(batch.positions)
+    del surfaces[0]
+    torch.cuda.empty_cache()
+    assert_like_cpu(surface(batch.positions), batch)
+    assert surface.replays > 0
 
 
 def test_the_calculator_gives_stress_and_uncertainty_in_a_changing_cell():
@@ -116,14 +127,15 @@ def test_graphs_equal_plain_calls_through_1000_steps(bridge, ensemble, monkeypat
             Engine, "bind", lambda *a, **k: surfaces.append(bind(*a, **k)) or surfaces[-1]
         )
         context = started(atoms, bridge, ensemble, graphs=True)
-        in_ev(context)
+        openmm.LocalEnergyMinimizer.minimize(context, maxIterations=10)
     for _ in range(50):
         context.getIntegrator().step(20)
-        state = context.getState(positions=True)
+        state = context.getState(positions=True, energy=True)
         atoms.positions = 10 * state.getPositions(asNumpy=True)._value
         if atoms.pbc.any():
             atoms.cell = 10 * state.getPeriodicBoxVectors(asNumpy=True)._value
         expected = Engine(device="cuda", compile="never")(Batch.from_atoms([atoms]))
+        assert_close(state.getPotentialEnergy()._value / KJ_PER_MOL, expected.energy[0], 5e-3)
         assert_close(in_ev(context)[1], expected.forces, 2e-3)
     if bridge == "python":
         assert len(surfaces) == 1

@@ -36,7 +36,7 @@ def test_the_recorded_step_reads_nothing_and_has_fixed_shapes(kind, atoms, funct
     engine = Engine(device="cpu", compile="never")
     kept = kind(engine.network.shape, Batch.from_atoms([atoms]), engine.dtype, engine.device)
     for shift in (0.0, 0.01):
-        kept.update(atoms.positions + shift, None)
+        kept.update(atoms.positions + shift, atoms.cell.array)
     positions = torch.tensor(atoms.positions)
     expected = function(engine.network, *kept.inputs(positions)[0], *engine.weights)
     vars(kept).update(without_values(vars(kept)))
@@ -93,7 +93,7 @@ def test_the_graph_bridge_follows_a_barostat_and_never_truncates(trained):
     """Pitfall 24."""
     atoms = water_cell(np.eye(3) * 18.1, per_side=4)
     region = region_of(topology_of(atoms), np.arange(len(atoms)), trained, None)
-    module = scripted_region(Engine(trained), region, fixed_shapes=True)
+    module = scripted_region(Engine(trained), region, for_graphs=True)
     module = torch.jit._freeze.freeze(module.eval())
 
     def call(scale):
@@ -104,6 +104,7 @@ def test_the_graph_bridge_follows_a_barostat_and_never_truncates(trained):
 
     for scale in (1.0, 0.97, 1.1):
         assert_close(call(scale)[1] / 10 / KJ_PER_MOL, exact(atoms).get_forces(), 2e-4)
+    assert all(map(torch.Tensor.is_set_to, call(1.0), call(1.0)))
     assert all(result.isnan().all() for result in call(0.6))
 
 

@@ -82,19 +82,19 @@ class Binding:
         virial: bool = False,
         hidden: bool = False,
     ) -> Result:
-        """`cell` replaces that of a single structure from now on. `hidden` asks for the layers."""
+        """`cell` stands in for that of a single structure. `hidden` asks for the layers."""
         positions = np.array(positions, dtype=np.float64, order="C")
         if len(self._blocks) == 1:
             packed, layers = self._blocks[0](positions, cell, virial, hidden)
             found = unpack(packed, len(positions))
         else:
             found, layers = self._joined(positions, virial, hidden)
-        if cell is not None:
-            self.batch = self.batch.moved(positions, cell[None])
         energy = self.batch.total(found.energies)
         is_finite = math.isfinite(found.forces.sum() + energy.sum())
         if not is_finite or (self._strict and found.closest.min() < CLOSEST):
-            self._refuse(positions, is_finite)
+            self._refuse(
+                self.batch.moved(positions, None if cell is None else cell[None]), is_finite
+            )
         pooled, strain = found.totals[: self._head], found.totals[self._head :]
         return Result(
             *(energy, found.forces, found.charges, found.energies, pooled),
@@ -115,10 +115,10 @@ class Binding:
         )
         return Unpacked(forces, energies, charges, closest, totals.sum(0)), layers
 
-    def _refuse(self, positions: np.ndarray, is_finite: bool) -> None:
-        check_positions(positions)
+    def _refuse(self, batch: Batch, is_finite: bool) -> None:
+        check_positions(batch.positions)
         if self._strict:
-            check_contacts(self.batch, batch_pairs(self.batch, positions, 2 * CLOSEST))
+            check_contacts(batch, batch_pairs(batch, batch.positions, 2 * CLOSEST))
         if not is_finite:
             raise SimulationError(
                 "The model gave an energy or force that is not a number. "
@@ -131,7 +131,7 @@ class _Block:
 
     def __init__(self, engine: Engine, batch: Batch, *, records: bool) -> None:
         kind = Molecules if are_small(batch)[0] else Searched
-        self._engine, self._records = engine, records
+        self._engine, self._records, self._cell = engine, records, batch.cells[0]
         self._kept = kind(engine.network.shape, batch, engine.dtype, engine.device)
         self._threads = None if TUNING[engine.device.type].records else Threads(len(batch.numbers))
         self._heap = LargeArrays() if self._threads and len(batch.numbers) > LARGE else None
@@ -142,6 +142,7 @@ class _Block:
     def __call__(
         self, positions: np.ndarray, cell: np.ndarray | None, virial: bool, hidden: bool
     ) -> Parts:
+        cell = self._cell if cell is None else cell
         # The virial slows the evaluation, so that is a program of its own.
         plain = evaluate_strained if virial else evaluate
         function = self._engine.function(plain)
@@ -159,7 +160,7 @@ class _Block:
         return packed.numpy(), [layer.numpy() for layer in layers] if hidden else ()
 
     def _on_gpu(
-        self, function: Function, positions: np.ndarray, cell: np.ndarray | None, hidden: bool
+        self, function: Function, positions: np.ndarray, cell: np.ndarray, hidden: bool
     ) -> Parts:
         kept = self._kept
         kept.update(positions, cell)

@@ -75,21 +75,21 @@ class Kept:
         self._listed_at, self._skin = np.full_like(batch.positions, np.nan), 0.0
         self._usual_skin, self._tuning, self.version = 0.0, TUNING[device.type], 0
 
-    def update(self, positions: np.ndarray, cell: np.ndarray | None) -> None:
-        """Make the tables valid at `positions` [atoms, 3], which it keeps, and in a new `cell`."""
+    def update(self, positions: np.ndarray, cell: np.ndarray) -> None:
+        """Make the tables valid at `positions` [atoms, 3], which it keeps, in this `cell`."""
         if self._skin == np.inf:
             return
         expected, strained = self._follow(cell)
         travel = positions - expected
         moved = np.einsum("ax,ax->a", travel, travel).max() ** 0.5 + strained / 2
         if moved <= self._skin / 2:
-            if cell is not None:
-                self._stretch(cell)
+            self._stretch(cell)
             return
         check_positions(positions)
         self._listed_at = np.full_like(positions, np.nan)
         # A skin costs time in every call, and repays it only if the steps are small.
-        self._list(positions, cell, self._usual_skin if moved < self._usual_skin else 0.0)
+        with torch.inference_mode(False):
+            self._list(positions, cell, self._usual_skin if moved < self._usual_skin else 0.0)
         self._listed_at = positions
 
     def inputs(
@@ -101,15 +101,15 @@ class Kept:
         """
         return [positions, *self._fixed, *self._tables], None
 
-    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
+    def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
         raise NotImplementedError
 
-    def _follow(self, cell: np.ndarray | None) -> tuple[np.ndarray, float]:
+    def _follow(self, cell: np.ndarray) -> tuple[np.ndarray, float]:
         """The listed positions, strained with the cell, and how much of the skin that uses up."""
         return self._listed_at, 0.0
 
     def _stretch(self, cell: np.ndarray) -> None:
-        """Let the tables serve in a new cell."""
+        """Let the tables serve in this cell."""
 
     def _store(self, near: Fields, far: Fields) -> None:
         tables = [*near, *far]
@@ -135,7 +135,7 @@ class Molecules(Kept):
         self._far = (*self._every[:2], self._every[2].to(dtype))
         self._usual_skin, self._room = self._tuning.near_skin, [2]
 
-    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
+    def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
         reach, full = self._shape.cutoff + skin, self._every[0].shape[1]
         near, _ = cut(self._every, self._tensor(positions), reach, self._room, self._tuning.slack)
         if len(positions) * full < self._tuning.free_slots or self._room[0] >= full:
@@ -152,9 +152,9 @@ class Searched(Kept):
         self, shape: Architecture, batch: Batch, dtype: torch.dtype, device: torch.device
     ) -> None:
         super().__init__(shape, batch, dtype, device)
-        self._usual_skin, self._cell = self._tuning.search_skin, batch.cells[0]
+        self._usual_skin, self._stretched_to = self._tuning.search_skin, b""
         self._rooms, self._cut_room = (empty_room(), empty_room()), [2]
-        self._listed_cell, self._listed_offsets = self._cell, list[Tensor]()
+        self._listed_cell, self._listed_offsets = batch.cells[0], list[Tensor]()
 
     def inputs(
         self, positions: Tensor, *, may_grow: bool = True
@@ -171,8 +171,8 @@ class Searched(Kept):
         self.version += self._cut_room[0] != width
         return [positions, *self._fixed, *near, *far], fits
 
-    def _list(self, positions: np.ndarray, cell: np.ndarray | None, skin: float) -> None:
-        cell, pbc = self._cell if cell is None else cell, self._batch.pbc[0]
+    def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
+        pbc = self._batch.pbc[0]
         whole = search_cell(positions, cell, pbc)
         whole[~pbc] *= OPEN / np.linalg.norm(whole[~pbc], axis=1, keepdims=True)
         where = self._tensor(positions), self._tensor(whole), self._tensor(whole * pbc[:, None])
@@ -183,21 +183,24 @@ class Searched(Kept):
         near, _ = search(*where, shape.cutoff + skin, self._rooms[0], slack, torch.float64, True)
         far, _ = search(*where, shape.long_cutoff + skin, self._rooms[1], slack, self._dtype, False)
         self.version += bool(skin) != bool(self._skin)
-        self._cell, self._listed_cell, self._skin = cell, cell, skin
+        self._listed_cell, self._stretched_to, self._skin = cell.copy(), cell.tobytes(), skin
         self._store(near, far)
 
-    def _follow(self, cell: np.ndarray | None) -> tuple[np.ndarray, float]:
-        if (cell := self._cell if cell is None else cell) is self._listed_cell:
+    def _follow(self, cell: np.ndarray) -> tuple[np.ndarray, float]:
+        if cell.tobytes() == self._listed_cell.tobytes():
             return self._listed_at, 0.0
         strain, reach = self._strain(cell), self._shape.long_cutoff + self._skin
         return self._listed_at + self._listed_at @ strain, reach * float(np.linalg.norm(strain))
 
     def _stretch(self, cell: np.ndarray) -> None:
+        if cell.tobytes() == self._stretched_to:
+            return
         # From the offsets as they were listed, so that rounding does not add up.
         self._listed_offsets = self._listed_offsets or [own.clone() for own in self._tables[2::3]]
-        strain, self._cell = self._tensor(self._strain(cell)), cell
+        strain, self._stretched_to = self._tensor(self._strain(cell)), b""
         for offsets, listed in zip(self._tables[2::3], self._listed_offsets, strict=True):
             torch.add(listed, times(listed.movedim(0, -1), strain.to(listed.dtype)), out=offsets)
+        self._stretched_to = cell.tobytes()
 
     def _strain(self, cell: np.ndarray) -> np.ndarray:
         """[3, 3] It adds to each periodic vector as listed what makes it that of `cell`."""

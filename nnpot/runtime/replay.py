@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -25,18 +26,15 @@ class Replay:
     ) -> None:
         self._sent = torch.from_numpy(positions).pin_memory()
         self._positions = self._sent.to(device)
-        self._graph, side = torch.cuda.CUDAGraph(), _side_stream(device)
+        self._graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
         side.wait_stream(torch.cuda.current_stream(device))
         with torch.cuda.device(device), torch.cuda.stream(side):
             # Libraries set themselves up at their first call on a stream, which cannot be recorded.
             self._received = step(self._positions)[0].cpu().pin_memory()
-            self._graph.capture_begin(capture_error_mode="thread_local")
-            try:
+            with _recording(self._graph):
                 self._positions.copy_(self._sent, non_blocking=True)
                 first, *self._others = step(self._positions)
                 self._received.copy_(first, non_blocking=True)
-            finally:
-                self._graph.capture_end()
         self._device = device
         self._arrays = self._sent.numpy(), self._received.numpy()
 
@@ -49,7 +47,20 @@ class Replay:
         return received.copy(), self._others
 
 
-@cache
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all recordings, since cuBLAS keeps a workspace for every stream that it has seen."""
-    return torch.cuda.Stream(device)
+@contextmanager
+def _recording(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """``torch.cuda.graph`` on the current stream, safe beside other graphs that come and go."""
+    collects = gc.isenabled()
+    # The end of another graph would spoil this one.
+    gc.disable()
+    # cuBLAS's workspace then lies in this graph's own memory, which no other can free.
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        with torch.cuda.graph(
+            graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"
+        ):
+            yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
+        if collects:
+            gc.enable()

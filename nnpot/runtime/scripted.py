@@ -58,6 +58,25 @@ class EnergyAlone(nn.Module):
         return energy - (forces * (particles - particles.detach())).sum()
 
 
+class SameTensors(nn.Module):
+    """A `RegionEnergy` that writes every result into the tensors of its first.
+
+    TorchForce records one CUDA graph for calls with forces and one for the energy alone, and reads
+    the results of both from the tensors that the later recording returned.
+    """
+
+    def __init__(self, both: RegionEnergy) -> None:
+        super().__init__()
+        self.both, self.is_first = both, True
+        self.energy, self.forces = torch.zeros(1), torch.zeros(1)
+
+    def forward(self, particles: Tensor, box: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        energy, forces = self.both(particles, box)
+        if self.is_first:
+            self.energy, self.forces, self.is_first = energy.clone(), forces.clone(), False
+        return self.energy.copy_(energy), self.forces.copy_(forces)
+
+
 class ListedNetwork(nn.Module):
     """The `inner` of an nnpot model. On a GPU a small molecule's calls read nothing from it.
 

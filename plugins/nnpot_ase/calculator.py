@@ -60,7 +60,8 @@ class NNPotCalculator(Calculator):
         self._asked_for: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_binding": None}
+        atoms = None if self.atoms is None else self.atoms.copy()
+        return {**self.__dict__, "_binding": None, "atoms": atoms, "_copy": self._copy.copy()}
 
     def _get_name(self) -> str:
         return "nnpot"
@@ -90,12 +91,10 @@ class NNPotCalculator(Calculator):
         if atoms is None and (atoms := self.atoms) is None:
             raise ValueError("The calculator has no atoms yet. Pass them.")
         self.results: dict[str, Any] = {}
-        system, cell = _system_of(atoms), None
+        system = _system_of(atoms)
         if self._binding is None or system[1:] != self._system[1:]:
             self._binding = self.engine.bind(Batch.from_atoms([atoms]))
             self._references = self.engine.model.reference_energies(atoms.numbers)
-        elif atoms.cell.array.tobytes() != self._binding.batch.cells.tobytes():
-            cell = atoms.cell.array.copy()
         if system != self._system:
             self._copy, self._system = atoms.copy(), system
         # ASE clears `atoms` whenever anything has moved, and a full copy is slow.
@@ -107,7 +106,9 @@ class NNPotCalculator(Calculator):
         if "stress" in properties and not strained:
             raise PropertyNotImplementedError("Stress needs a periodic cell of three vectors.")
         hidden = "forces_std" in self._asked_for
-        result = self._binding(atoms.positions, cell=cell, virial=bool(strained), hidden=hidden)
+        result = self._binding(
+            atoms.positions, cell=atoms.cell.array, virial=bool(strained), hidden=hidden
+        )
         energies = result.energies + self._references
         energy = float(energies.sum())
         self.results = {

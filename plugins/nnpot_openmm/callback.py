@@ -13,7 +13,7 @@ from openmm.unit import nanometer
 
 from nnpot.errors import SimulationError
 from nnpot.external.lookup import AnyEngine
-from nnpot.runtime.batch import Batch, Response, Surface
+from nnpot.runtime.batch import Batch, Surface
 from nnpot.runtime.binding import Binding
 from nnpot.runtime.checks import check_contacts
 from nnpot.runtime.engine import Engine
@@ -64,14 +64,14 @@ class Callback:
         if periodic:
             box = state.getPeriodicBoxVectors(asNumpy=True)
             cell = ANGSTROM_PER_NM * box.value_in_unit(nanometer)
-        is_new = periodic and (cell != self._cell).any()
-        if is_new and isinstance(self._surface, Binding):
-            result: Response = self._surface(positions, cell=cell)
-        else:
-            if is_new or self._surface is None:
-                self._surface = self._bind(positions, cell)
-            result = self._surface(positions)
-        self._cell = cell
+        # nnpot's own surface follows a changing cell.
+        is_new = not isinstance(self._surface, Binding) and (cell != self._cell).any()
+        if self._surface is None or is_new:
+            self._surface, self._cell = self._bind(positions, cell), cell
+        surface = self._surface
+        result = (
+            surface(positions, cell=cell) if isinstance(surface, Binding) else surface(positions)
+        )
         energy, own = float(result.energy[0]), result.forces
         if math.isnan(energy):
             raise SimulationError("The model failed on this structure. Check its charge and shape.")

@@ -14,7 +14,6 @@ from openmm import app
 from nnpot.errors import InputError
 from nnpot.external.export import scripted_region
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
-from nnpot.runtime.kept import EVERY_PAIR_UP_TO
 from nnpot.runtime.programs import say_once
 from nnpot.runtime.region import Region
 from nnpot_openmm.callback import Callback
@@ -48,7 +47,7 @@ def create_force(
     bridge
         ``"torch"`` for a TorchForce, ``"python"`` for a PythonForce, and ``"auto"`` for the first
         if openmm-torch is installed and the model is nnpot's. ``"graph"`` is a TorchForce that runs
-        as a CUDA graph even if the atoms are periodic or many.
+        as a CUDA graph.
     device
         Where a PythonForce runs. A TorchForce runs on the Context's platform.
     """
@@ -60,11 +59,10 @@ def create_force(
 def region_force(region: Region, periodic: bool, engine: AnyEngine, bridge: Bridge) -> openmm.Force:
     """`create_force`, for a region that has been checked."""
     if _uses_torchforce("python" if bridge == "auto" and engine.model is None else bridge):
-        module = scripted_region(engine, region, fixed_shapes=bridge == "graph")
+        module = scripted_region(engine, region, for_graphs=bridge == "graph")
         force = import_module("openmmtorch").TorchForce(module)
         force.setOutputsForces(True)
-        is_molecule = not periodic and len(region.piece.indices) <= EVERY_PAIR_UP_TO
-        if bridge == "graph" or (is_molecule and engine.model is not None):
+        if bridge == "graph":
             force.setProperty("useCUDAGraphs", "true")
     else:
         force = _python_force(region, periodic, engine)
