@@ -18,7 +18,7 @@ def ani2x(atoms, device, search="all_pairs", members=1, compiler=None):
     from torchani.arch import Assembler
     from torchani.utils import SYMBOLS_2X
 
-    if len(atoms) > MOST_ATOMS[search]:
+    if len(atoms) > MOST_ATOMS[search] or (compiler and len(atoms) > 10_000):
         return None
     parts = Assembler()
     parts.set_symbols(SYMBOLS_2X)

@@ -67,7 +67,7 @@ def test_later_calls_agree_as_the_pairs_change(engine, no_compiling, smiles):
     binding = engine.bind(batch)
     for call in range(1, 51):
         positions = batch.positions * (0.9 + 0.005 * call)
-        result = binding(positions)
+        result = binding(positions, hidden=True)
         if call in (1, 2, 50):
             assert_same(result, plain(batch.moved(positions)))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnpot.chemistry.graph import distinct
 from nnpot.models.config import Architecture
 from nnpot.models.model import Model
 from nnpot.models.network import Network
@@ -36,7 +37,7 @@ def starting_point(base: Architecture | Engine, data: Dataset, level_of_theory: 
     return Model(
         network=network,
         references=references + solution[:-2],
-        elements=tuple(np.unique(data.batch.numbers).tolist()),
+        elements=tuple(distinct(data.batch.numbers).tolist()),
         charge_range=(int(data.batch.charge.min()), int(data.batch.charge.max())),
         level_of_theory=level_of_theory,
     )
