@@ -78,7 +78,14 @@ def measure(cases, args):
     makers = {name: make for group in groups.values() for name, make in group.items()}
     for system, (atoms, frames) in cases.items():
         calls = working_calls(atoms, frames, makers, args.device)
-        table[system] = systems.in_turns(calls, frames, args.seconds, args.rounds)
+        timers = {
+            name: systems.steady if name == "nnpot" else systems.milliseconds for name in calls
+        }
+        rounds = [
+            {name: timers[name](call, frames, args.seconds) for name, call in calls.items()}
+            for _ in range(systems.rounds(atoms, args))
+        ]
+        table[system] = pd.DataFrame(rounds).median()
     table = pd.DataFrame(table).reindex(list(makers))
     if args.csv:
         table.to_csv(args.csv)

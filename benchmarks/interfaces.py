@@ -31,7 +31,7 @@ NS_PER_DAY = 0.0864
 
 def force_call(atoms, frames, args):
     call = systems.through_ase(atoms, NNPotCalculator(device=args.device, compile="wait"))
-    return systems.milliseconds(call, frames, args.seconds, warm_up=6, at_least=20)
+    return systems.steady(call, frames, args.seconds)
 
 
 def openmm_step(atoms, frames, args, bridge):
@@ -53,13 +53,13 @@ def openmm_step(atoms, frames, args, bridge):
     context = openmm.Context(system, integrator, platform)
     context.setPositions(frames[-1] / 10)
     context.setVelocitiesToTemperature(300, 1)
-    steps = 10 if len(atoms) > 1000 else 50
+    steps = 8 if len(atoms) > 1000 else 50
 
     def run(positions):
         integrator.step(steps)
         context.getState(positions=on_gpu)
 
-    return systems.milliseconds(run, frames, args.seconds, warm_up=1) / steps
+    return systems.milliseconds(run, frames, args.seconds, warm_up=1, at_least=1) / steps
 
 
 def md_step(atoms, frames, args):

@@ -38,7 +38,7 @@ def threads(cases, args):
     table = {}
     for system, (atoms, frames) in cases.items():
         rounds = []
-        for _ in range(args.rounds):
+        for _ in range(systems.rounds(atoms, args)):
             row = {}
             for name, n_threads, n_busy in (
                 ("one thread", 1, 0),
@@ -48,9 +48,7 @@ def threads(cases, args):
                 call = systems.through_ase(atoms, NNPotCalculator(device="cpu", compile="wait"))
                 torch.set_num_threads(n_threads)
                 with busy_cores(n_busy):
-                    row[name] = systems.milliseconds(
-                        call, frames, args.seconds, warm_up=6, at_least=20
-                    )
+                    row[name] = systems.steady(call, frames, args.seconds)
             rounds.append(row)
         table[system] = pd.DataFrame(rounds).median()
     torch.set_num_threads(1)

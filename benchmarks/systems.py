@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import torch
 from ase import Atoms
 from openmm import app, unit
 
@@ -59,18 +60,16 @@ def milliseconds(call, frames, seconds, *, warm_up=3, at_least=2):
     return 1000 * (time.perf_counter() - start) / n_calls
 
 
-def in_turns(calls, frames, seconds, rounds):
-    """By name, the median over rounds of each call's `milliseconds`, which evens out a noisy host.
+def steady(call, frames, seconds):
+    """`milliseconds`, over enough steps for neighbour lists to expire, after CUDA graphs exist."""
+    is_slow = frames.shape[1] > 10_000 and not torch.cuda.is_available()
+    warm_up, at_least = (3, 9) if is_slow else (6, 20)
+    return milliseconds(call, frames, seconds, warm_up=warm_up, at_least=at_least)
 
-    Each runs along enough frames for its neighbour lists to expire, unless it keeps none.
-    """
 
-    def timed(name, warm_up):
-        at_least = 20 if name.startswith("nnpot") and "each call" not in name else 1
-        return milliseconds(calls[name], frames, seconds, warm_up=warm_up, at_least=at_least)
-
-    times = [[timed(name, 1 if turn else 4) for name in calls] for turn in range(rounds)]
-    return dict(zip(calls, np.median(times, axis=0), strict=True))
+def rounds(atoms, args):
+    """A large system's calls take long enough to even out a noisy host by themselves."""
+    return args.rounds if len(atoms) < 1000 else 1
 
 
 def through_ase(atoms, calculator):

@@ -20,7 +20,7 @@ from nnpot.analysis.targets import (
     ring_target,
     site_target,
 )
-from nnpot.chemistry.graph import Graph, distinct
+from nnpot.chemistry.graph import Graph
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.models.propagation import DEFAULT_RULE, RULES
@@ -108,7 +108,7 @@ class Explanation:
         A `strength` of 1 takes the whole embedding, which gives energies far from any in training.
         """
         n_atoms, rng = len(self.atoms), np.random.default_rng(seed)
-        counts = distinct(np.linspace(0, n_atoms, FLIPPING_STEPS + 1).round().astype(int))
+        counts = np.unique(np.linspace(0, n_atoms, FLIPPING_STEPS + 1).round().astype(int))
         relevance = self.elements
         if self.rule in ("sensitivity", "deconvolution"):
             relevance = relevance * np.sign(self.target.masked(np.ones((1, n_atoms)))[0])
@@ -189,7 +189,7 @@ def checked_atoms(listed: Iterable[int] | str, n_atoms: int) -> np.ndarray:
     words = [word for item in items for word in str(item).split()]
     if not words or not all(word.isdecimal() and int(word) < n_atoms for word in words):
         raise InputError(f"{listed} are not atoms here. Give indices from 0 to {n_atoms - 1}.")
-    return distinct(np.array(words, dtype=int))
+    return np.unique(np.array(words, dtype=int))
 
 
 def _in_ring_order(atoms: Atoms, members: np.ndarray) -> tuple[int, ...]:

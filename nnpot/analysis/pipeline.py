@@ -23,7 +23,6 @@ from nnpot.analysis.sites import Prober, probe_names
 from nnpot.analysis.source import Reading, Source, Top, is_smiles, open_source
 from nnpot.analysis.statistics import evenly, joined_ranking
 from nnpot.analysis.subject import Subject
-from nnpot.chemistry.graph import distinct
 from nnpot.dynamics.point_charge import charge_sites
 from nnpot.dynamics.probes import PROBES
 from nnpot.errors import InputError
@@ -179,7 +178,7 @@ def analyze_subject(
             frames=np.array([first, *evenly(sample, EXPLAINED_FRAMES)]),
             rings=scorer.rings,
             sites=prober.best,
-            residues=[np.flatnonzero(residue_of == r) for r in distinct(residue_of)],
+            residues=[np.flatnonzero(residue_of == r) for r in np.unique(residue_of)],
             probes=[series.name for series in sites],
             rule=rule,
         ),

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, cast
+from functools import cached_property
 
 import numpy as np
 from ase import Atoms
@@ -21,8 +19,6 @@ from nnpot.chemistry.pairs import find_pairs
 BOND_TOLERANCE = 0.35
 BENT_BELOW = np.cos(np.radians(145.0))
 NONMETALS = (1, 5, 6, 7, 8, 9, 14, 15, 16, 17, 33, 34, 35, 52, 53)
-distinct: Callable[[np.ndarray], np.ndarray] = partial(cast(Any, np.unique), axis=0)
-"""Sorted values or rows without repeats. mypy takes a minute over each call of ``np.unique``."""
 
 
 def bonded_pairs(atoms: Atoms) -> np.ndarray:
@@ -56,7 +52,7 @@ class Graph:
     def from_atoms(cls, atoms: Atoms) -> Graph:
         """Perceive bonds from distances, across periodic boundaries too."""
         bonds = bonded_pairs(atoms)
-        return cls(atoms.numbers.copy(), distinct(bonds[bonds[:, 0] != bonds[:, 1]]))
+        return cls(atoms.numbers.copy(), np.unique(bonds[bonds[:, 0] != bonds[:, 1]], axis=0))
 
     @cached_property
     def neighbours(self) -> list[list[int]]:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnpot.chemistry.graph import distinct
 from nnpot.models.config import Architecture
 from nnpot.models.model import Model
 from nnpot.models.network import Network
@@ -37,7 +36,7 @@ def starting_point(base: Architecture | Engine, data: Dataset, level_of_theory: 
     return Model(
         network=network,
         references=references + solution[:-2],
-        elements=tuple(distinct(data.batch.numbers).tolist()),
+        elements=tuple(np.unique(data.batch.numbers).tolist()),
         charge_range=(int(data.batch.charge.min()), int(data.batch.charge.max())),
         level_of_theory=level_of_theory,
     )

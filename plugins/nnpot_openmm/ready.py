@@ -13,7 +13,7 @@ from openmm import app, unit
 from nnpot.analysis.elements import settle_elements
 from nnpot.analysis.source import Source, choose_atoms, open_frames
 from nnpot.analysis.subject import System
-from nnpot.chemistry.graph import Graph, distinct
+from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
 from nnpot.errors import InputError, reason_of
 from nnpot.models.model import Model
@@ -87,7 +87,7 @@ def classical_start(
         (system.getVirtualSite(k).getParticle(0), k) for k in particles if system.isVirtualSite(k)
     ]
     bonds = np.r_[graph.bonds, np.array(sites, dtype=int).reshape(-1, 2)]
-    graph = Graph(graph.numbers, distinct(np.sort(bonds, axis=1)))
+    graph = Graph(graph.numbers, np.unique(np.sort(bonds, axis=1), axis=0))
     masses = np.array([system.getParticleMass(k).value_in_unit(unit.dalton) for k in particles])
     pbc = np.full(3, system.usesPeriodicBoundaryConditions())
     setup = Setup(graph, masses, pbc, region, openmm.XmlSerializer.serialize(system))

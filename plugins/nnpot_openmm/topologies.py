@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from openmm import State, app, unit
 
-from nnpot.chemistry.graph import Graph, distinct
+from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError
 from nnpot.models.model import Model
@@ -39,7 +39,7 @@ def graph_of(topology: app.Topology) -> Graph:
     # Amber's topologies bond the two hydrogens of a rigid water.
     degrees = np.bincount(bonds.ravel(), minlength=len(numbers))
     bonds = bonds[~((numbers[bonds] == 1) & (degrees[bonds] > 1)).all(axis=1)]
-    return Graph(numbers, distinct(np.sort(bonds, axis=1)))
+    return Graph(numbers, np.unique(np.sort(bonds, axis=1), axis=0))
 
 
 def region_of(
