@@ -11,6 +11,7 @@ from nnpot import InputError
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.pairs import find_pairs
 from nnpot.models.inputs import Table
+from nnpot.runtime import kept
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import differentiate
@@ -172,8 +173,10 @@ def plain_forces(engine, atoms):
     return differentiate(engine.network, *inputs, *engine.weights)[1].cpu()
 
 
-def test_slabs_wires_and_changing_cells_equal_the_plain_path(trained):
+@pytest.mark.parametrize("vesin_up_to", [0, 100])
+def test_slabs_wires_and_changing_cells_equal_the_plain_path(trained, vesin_up_to, monkeypatch):
     """Pitfall 7. Small strains stretch the tables, until they add up."""
+    monkeypatch.setattr(kept, "VESIN_UP_TO", vesin_up_to)
     engine = Engine(trained, dtype="float64", compile="never")
     for pbc in ((0, 0, 0), (0, 1, 0), (1, 0, 1), (1, 1, 1)):
         atoms = water_cell()

@@ -8,14 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nnpot.chemistry.pairs import check_positions, search_cell
+from nnpot.chemistry.pairs import check_positions, find_pairs, search_cell
 from nnpot.models.config import Architecture
 from nnpot.runtime.batch import Batch
+from nnpot.runtime.neighbours import tables_of
 from nnpot.runtime.tables import Fields, cut, every_pair
 from nnpot.runtime.torch_search import OPEN, empty_room, search, times
 
 EVERY_PAIR_UP_TO = 400
 """Atoms. In such a molecule most pairs are within the long cutoff, so all are listed, once."""
+CUT_ABOVE = 48
+"""Slots. A wider near table is cut to the cutoff in every call, which costs less than its skin."""
+VESIN_UP_TO = 10_000
+"""Atoms. On a CPU its search is up to twice as fast as the one in torch, but takes more memory."""
 
 
 class Tuning(NamedTuple):
@@ -26,7 +31,7 @@ class Tuning(NamedTuple):
     near_skin : Å
         A molecule's near table reaches this much farther, and serves until an atom has moved half.
     search_skin : Å
-        The same for the tables of the cell list, whose near one is cut to the cutoff in every call.
+        The same for the tables of the cell list.
     slack
         Tables grow to this multiple of their need.
     free_slots
@@ -72,6 +77,7 @@ class Kept:
         species, charge = self._tensor(shape.species(batch.numbers)), self._tensor(batch.charge)
         self._fixed = [species, self._tensor(batch.owner), charge.to(dtype)]
         self._tables: list[Tensor] = []
+        self._is_cut, self._cut_room = False, [2]
         self._listed_at, self._skin = np.full_like(batch.positions, np.nan), 0.0
         self._usual_skin, self._tuning, self.version = 0.0, TUNING[device.type], 0
 
@@ -99,7 +105,17 @@ class Kept:
 
         Unless it `may_grow`, shapes are those of the last call, and the device is not read.
         """
-        return [positions, *self._fixed, *self._tables], None
+        if not self._is_cut:
+            return [positions, *self._fixed, *self._tables], None
+        neighbour, mirror, offsets, *far = self._tables
+        width, slack = self._cut_room[0], self._tuning.slack * may_grow
+        if not self._tuning.records and may_grow:
+            self._cut_room = [2]
+        near, fits = cut(
+            (neighbour, mirror, offsets), positions, self._shape.cutoff, self._cut_room, slack
+        )
+        self.version += self._cut_room[0] != width
+        return [positions, *self._fixed, *near, *far], fits
 
     def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
         raise NotImplementedError
@@ -112,7 +128,9 @@ class Kept:
         """Let the tables serve in this cell."""
 
     def _store(self, near: Fields, far: Fields) -> None:
-        tables = [*near, *far]
+        tables, was_cut = [*near, *far], self._is_cut
+        self._is_cut = 0 < self._skin < np.inf and near[0].shape[1] > CUT_ABOVE
+        self.version += self._is_cut != was_cut
         if self._tuning.records and _shapes(tables) == _shapes(self._tables):
             for old, new in zip(self._tables, tables, strict=True):
                 old.copy_(new)
@@ -137,6 +155,7 @@ class Molecules(Kept):
 
     def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
         reach, full = self._shape.cutoff + skin, self._every[0].shape[1]
+        self._room = self._room if self._tuning.records else [2]
         near, _ = cut(self._every, self._tensor(positions), reach, self._room, self._tuning.slack)
         if len(positions) * full < self._tuning.free_slots or self._room[0] >= full:
             # This table never expires.
@@ -153,38 +172,33 @@ class Searched(Kept):
     ) -> None:
         super().__init__(shape, batch, dtype, device)
         self._usual_skin, self._stretched_to = self._tuning.search_skin, b""
-        self._rooms, self._cut_room = (empty_room(), empty_room()), [2]
+        self._rooms = empty_room(), empty_room()
         self._listed_cell, self._listed_offsets = batch.cells[0], list[Tensor]()
 
-    def inputs(
-        self, positions: Tensor, *, may_grow: bool = True
-    ) -> tuple[list[Tensor], Tensor | None]:
-        if not self._skin:
-            return super().inputs(positions)
-        neighbour, mirror, offsets, *far = self._tables
-        width, slack = self._cut_room[0], self._tuning.slack * may_grow
-        if not self._tuning.records and may_grow:
-            self._cut_room = [2]
-        near, fits = cut(
-            (neighbour, mirror, offsets), positions, self._shape.cutoff, self._cut_room, slack
-        )
-        self.version += self._cut_room[0] != width
-        return [positions, *self._fixed, *near, *far], fits
-
     def _list(self, positions: np.ndarray, cell: np.ndarray, skin: float) -> None:
-        pbc = self._batch.pbc[0]
+        self._listed_offsets, shape = [], self._shape
+        if not self._tuning.records:
+            self._tables, self._rooms = [], (empty_room(), empty_room())
+        near: Fields
+        far: Fields
+        if self._tuning.records or len(positions) > VESIN_UP_TO:
+            near, far = self._search(positions, cell, skin)
+        else:
+            pairs = find_pairs(positions, shape.long_cutoff + skin, cell, self._batch.pbc[0])
+            near, far = tables_of(pairs, len(positions), shape.cutoff + skin, self._dtype, "cpu")
+        self._listed_cell, self._stretched_to, self._skin = cell.copy(), cell.tobytes(), skin
+        self._store(near, far)
+
+    def _search(
+        self, positions: np.ndarray, cell: np.ndarray, skin: float
+    ) -> tuple[Fields, Fields]:
+        pbc, shape, slack = self._batch.pbc[0], self._shape, self._tuning.slack
         whole = search_cell(positions, cell, pbc)
         whole[~pbc] *= OPEN / np.linalg.norm(whole[~pbc], axis=1, keepdims=True)
         where = self._tensor(positions), self._tensor(whole), self._tensor(whole * pbc[:, None])
-        if not self._tuning.records:
-            self._tables, self._rooms = [], (empty_room(), empty_room())
-        self._listed_offsets = []
-        shape, slack = self._shape, self._tuning.slack
         near, _ = search(*where, shape.cutoff + skin, self._rooms[0], slack, torch.float64, True)
         far, _ = search(*where, shape.long_cutoff + skin, self._rooms[1], slack, self._dtype, False)
-        self.version += bool(skin) != bool(self._skin)
-        self._listed_cell, self._stretched_to, self._skin = cell.copy(), cell.tobytes(), skin
-        self._store(near, far)
+        return near, far
 
     def _follow(self, cell: np.ndarray) -> tuple[np.ndarray, float]:
         if cell.tobytes() == self._listed_cell.tobytes():

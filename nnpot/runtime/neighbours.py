@@ -25,15 +25,23 @@ def make_inputs(
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(device)
 
-    n_atoms = len(batch.owner)
+    near, far = tables_of(pairs, len(batch.owner), shape.cutoff, dtype, device)
     return Inputs(
         positions=tensor(np.ascontiguousarray(batch.positions, dtype=np.float64)),
         species=tensor(shape.species(batch.numbers)),
         owner=tensor(batch.owner),
         charge=tensor(batch.charge).to(dtype),
-        near=_table(_within(pairs, shape.cutoff), n_atoms, torch.float64, device),
-        far=_table(pairs, n_atoms, dtype, device),
+        near=near,
+        far=far,
     )
+
+
+def tables_of(
+    pairs: Pairs, n_atoms: int, reach: float, dtype: torch.dtype, device: torch.device | str
+) -> tuple[Table, Table]:
+    """The near table, of the pairs within `reach`, and the far one, of all."""
+    near = _table(_within(pairs, reach), n_atoms, torch.float64, device)
+    return near, _table(pairs, n_atoms, dtype, device)
 
 
 def _within(pairs: Pairs, reach: float) -> Pairs:
