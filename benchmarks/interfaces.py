@@ -66,7 +66,7 @@ def md_step(atoms, frames, args):
     if len(atoms) > 10_000:
         return None
     atoms = atoms.copy()
-    atoms.positions = frames[-1]
+    atoms.positions, atoms.info["charge"] = frames[-1], 0
     duration = max(0.02, round(20 / len(atoms), 2)) * (1 if args.device == "cpu" else 5)
     with tempfile.TemporaryDirectory() as folder:
         run = nnpot.md(atoms, out=folder, device=args.device, duration_ps=duration, minimise=False)
