@@ -128,7 +128,7 @@ class ListedNetwork(nn.Module):
             near, far, fits = self._search(positions, cell, self.rooms, 0.0)
         else:
             self._keep(positions, cell)
-            near, far = self.near, self.far
+            near, far = cut(self.near, positions, self.cutoff, [2], 1.0)[0], self.far
         # Later, a minimiser's trial steps may overlap atoms, and a high energy is the answer.
         if self.is_first:
             self._check_contacts(near, positions)
