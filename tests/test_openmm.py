@@ -57,7 +57,7 @@ def test_forces_are_the_slope_in_openmms_own_units(bridge):
 def test_a_spring_gives_the_value_worked_by_hand(monkeypatch):
     """Pitfall 1: 2 Å on a spring of 1 eV/Å² is 2 eV, or 192.97 kJ/mol, and 1929.7 kJ/mol/nm."""
 
-    def spring(self, positions):
+    def spring(self, positions, cell):
         vector = positions[1] - positions[0]
         return Response(np.array([vector @ vector / 2]), np.array([vector, -vector]), np.zeros(2))
 
