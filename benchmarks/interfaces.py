@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import nnpot
 import systems
 from nnpot.analysis.relevance import energy_relevance, propagate
+from nnpot.progress import NS_PER_DAY
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import differentiate
@@ -25,8 +26,6 @@ from nnpot_ase import NNPotCalculator
 from nnpot_openmm import create_system
 
 PROBES = ("charge", "proton", "electrophile", "donor", "acceptor", "atom")
-NS_PER_DAY = 0.0864
-"""At one step of 1 fs in each second."""
 
 
 def force_call(atoms, frames, args):

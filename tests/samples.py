@@ -8,6 +8,7 @@ import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.build import molecule as g2_molecule
+from ase.constraints import FixBondLength
 from scipy.spatial.transform import Rotation
 
 from nnpot.chemistry.smiles import embed, parse_smiles
@@ -28,6 +29,12 @@ def _embedded(smiles):
 def molecule(smiles, rattle=0.03, seed=0):
     atoms = _embedded(smiles).copy()
     atoms.positions += np.random.default_rng(seed).normal(0, rattle, atoms.positions.shape)
+    return atoms
+
+
+def bond_fixed():
+    atoms = molecule("O")
+    atoms.set_constraint(FixBondLength(0, 1))
     return atoms
 
 

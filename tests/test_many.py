@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from ase import Atoms
-from ase.constraints import FixAtoms, FixBondLength
+from ase.constraints import FixAtoms
 
 import nnpot
 from nnpot.analysis import many
@@ -16,7 +16,7 @@ from nnpot.dynamics.inverse import DenseInverse, suits_dense
 from nnpot.dynamics.stiffness import Stiffness
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
-from samples import assert_close, exact, molecule, water_cell
+from samples import assert_close, bond_fixed, exact, molecule, water_cell
 from toys import Springs
 
 
@@ -83,12 +83,6 @@ def test_masses_are_those_of_the_atoms():
 def test_a_blow_up_names_its_molecule():
     with pytest.raises(nnpot.SimulationError, match=r"of molecule 0: atom [12] \(H\)"):
         nnpot.replicas(["O", "[Cl-]"], timestep_fs=4)
-
-
-def bond_fixed():
-    atoms = molecule("O")
-    atoms.set_constraint(FixBondLength(0, 1))
-    return atoms
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import pytest
 import torch
 from ase.build import bulk
 from ase.calculators.emt import EMT
-from ase.constraints import FixAtoms, FixBondLength
+from ase.constraints import FixAtoms
 
 import nnpot as package
 from nnpot import InputError, md
 from nnpot.simulation import folder
 from nnpot.simulation.settings import FORMATS
-from samples import assert_close, exact, molecule, positions_of, water_cell
+from samples import assert_close, bond_fixed, exact, molecule, positions_of, water_cell
 from toys import argon
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -151,12 +151,6 @@ def boxed(atoms):
     return atoms
 
 
-def bonded_by_constraint():
-    atoms = molecule("O")
-    atoms.set_constraint(FixBondLength(0, 1))
-    return atoms
-
-
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
@@ -175,11 +169,11 @@ def bonded_by_constraint():
         ("CCS", {"model": EMT()}, "EMT failed"),
         ("O", {"model": torch.nn.Identity()}, "numbers, positions"),
         (boxed(molecule("Cc1ccccc1")[:7]), {"charge": 0}, "hydrogen"),
-        (bonded_by_constraint(), {"solvate": True}, "constraints or masses"),
+        (bond_fixed(), {"solvate": True}, "constraints or masses"),
         ("O", {"record": "2"}, "Only an SDF"),
         (None, {"resume": True}, "no run to resume"),
         (molecule("CO")[:-1], {}, "hydrogen|unclear|electrons"),
-        (bonded_by_constraint(), {}, "only FixAtoms"),
+        (bond_fixed(), {}, "only FixAtoms"),
     ],
 )
 def test_bad_requests_write_nothing(source, options, message, tmp_path):
