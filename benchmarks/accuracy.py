@@ -120,7 +120,7 @@ def calibration(engine, labels):
     validation = Dataset.load(labels).split()[1]
     unseen = validation.select(np.flatnonzero(~scaling_half(validation)))
     rows = {}
-    for name, (last, errors) in measure_errors(engine, unseen).items():
+    for name, (last, errors, *_) in measure_errors(engine, unseen).items():
         spread = engine.model.uncertainty(name, last)
         rows[name] = {
             "inside the 90% interval": (np.abs(errors) < Z_OF_COVERAGE * spread[:, None]).mean(),

@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from nnpot.models.storage import load
     from nnpot.simulation.export import export
     from nnpot.simulation.job import Run, md
+    from nnpot.training.data.reading import read_data
+    from nnpot.training.evaluation import Evaluation, evaluate
+    from nnpot.training.job import CrossValidation, Trained, cross_validate, train
 
 __all__ = [
     "Analysis",
+    "CrossValidation",
+    "Evaluation",
     "Explanation",
     "InputError",
     "Model",
@@ -30,14 +35,19 @@ __all__ = [
     "Run",
     "SimulationError",
     "TorchModel",
+    "Trained",
     "analyze",
+    "cross_validate",
+    "evaluate",
     "explain",
     "export",
     "load",
     "md",
     "rank",
+    "read_data",
     "relax",
     "replicas",
+    "train",
 ]
 # Imported on first use, so that the command line answers before torch has loaded.
 __getattr__, __dir__ = lazy_names(
@@ -56,4 +66,11 @@ __getattr__, __dir__ = lazy_names(
     md="simulation.job",
     Run="simulation.job",
     export="simulation.export",
+    read_data="training.data.reading",
+    evaluate="training.evaluation",
+    Evaluation="training.evaluation",
+    train="training.job",
+    Trained="training.job",
+    cross_validate="training.job",
+    CrossValidation="training.job",
 )

@@ -31,6 +31,7 @@ from nnpot.training.molecules import group_of, skeleton
 from nnpot.training.multicentre import multicentre_index, ring_indices
 from nnpot.training.order import partners, passes
 from nnpot.training.references import less_references, starting_point
+from nnpot.training.step import gradient_function, tensors_of
 from samples import ASPIRIN, assert_close, molecule
 
 SMILES = [ASPIRIN, "Nc1ccncc1", "CC(=O)N(C)C", "O=C1CCCCN1", "c1ccsc1CO", "Clc1ccccc1"]
@@ -130,7 +131,7 @@ def test_the_loss_gradient_equals_finite_differences(data):
     model, data = start(data)
     network = model.network
     part = data.select(np.flatnonzero(data.batch.charge)[:3])
-    fixed = [*loop._tensors(network.double(), part), torch.tensor([3.0, 5.0, 2.0])]
+    fixed = [*tensors_of(network.double(), part, [np.arange(3)]), torch.tensor([3.0, 5, 2, 1, 1])]
     weights = [weight.detach() for weight in weights_of(network).values()]
     _, *gradients = loss_gradient(network, *fixed, *weights)
     for index, gradient in enumerate(gradients):
@@ -177,11 +178,14 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
 def test_the_compiled_gradient_equals_the_plain_one(data):
     model, data = start(data)
     network = model.network
-    fast, plain = (loop._gradient_function(network, compiled=mode) for mode in (True, False))
+    fast, plain = (
+        gradient_function(network, loss_gradient, compiled=mode) for mode in (True, False)
+    )
     assert getattr(fast, "__name__", "") == "run"
     weights = [weight.detach() for weight in weights_of(network).values()]
     for n_structures in (1, 9):
-        tensors = [*loop._tensors(network, data.sample(n_structures)), torch.ones(3), *weights]
+        inputs = tensors_of(network, data.sample(n_structures), [np.arange(n_structures)])
+        tensors = [*inputs, torch.ones(5), *weights]
         for actual, expected in zip(fast(tensors), plain(tensors), strict=True):
             assert_close(actual, expected, 1e-4 * max(1, expected.abs().max()))
 

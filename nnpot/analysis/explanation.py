@@ -49,7 +49,8 @@ class Explanation:
     remainder
         Rounding error, for the rules that conserve relevance.
     constant
-        The part of a proton affinity that is the same for every molecule. Otherwise zero.
+        The part of a proton affinity that is the same for every molecule, or the energy of the
+        baseline that a model corrects. Otherwise zero.
     """
 
     energy: float
@@ -75,6 +76,8 @@ class Explanation:
             raise InputError(
                 f"The {self.rule} baseline has no pairs. Use one of {', '.join(RULES)}."
             )
+        if not self.target.terms[0].output.engine.network.shape.is_smooth:
+            raise InputError("A Coulomb-matrix model is explained by atom only. Use .atoms.")
         table, graph = self.target.by_pair(self.rule), Graph.from_atoms(self.structure)
         ends, key = table[["first", "second"]].to_numpy(), [len(self.atoms), 1]
         kind = np.where(np.isin(ends @ key, graph.bonds @ key), "bond", "contact")
@@ -158,7 +161,8 @@ def explain(
     if sum(option is not None for option in (ring, site, between)) > 1:
         raise InputError("One call explains one value. Give only one of ring, site and between.")
     # In float32 the rounding of thousands of atoms would add up to a visible remainder.
-    engine = Engine(model or attached_model(atoms), device=device, dtype="float64", compile="never")
+    model, bare = model or attached_model(atoms), ring is site is between is None
+    engine = Engine(model, device=device, dtype="float64", compile="never", bare=bare)
     if ring is not None:
         target = ring_target(engine, atoms, _in_ring_order(atoms, checked_atoms(ring, len(atoms))))
     elif site is not None:

@@ -18,9 +18,14 @@ from mdtraj.formats.registry import FormatRegistry
 from rdkit import Chem
 
 from nnpot.analysis.pdb import read_pdb
-from nnpot.analysis.text_formats import molfile_records, read_gaussian_input, read_xyz, record_atoms
 from nnpot.chemistry.electrons import check_singlet, stated_charge
 from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.text_formats import (
+    molfile_records,
+    read_gaussian_input,
+    read_xyz,
+    record_atoms,
+)
 from nnpot.chemistry.whole import is_real_box
 from nnpot.errors import InputError, reason_of
 from nnpot.units import ANGSTROM_PER_NM

@@ -15,8 +15,8 @@ from rdkit import Chem
 from nnpot.analysis.formats import MOLFILES, from_records
 from nnpot.analysis.source import Reading, is_smiles, open_source, open_stream
 from nnpot.analysis.subject import Subject
-from nnpot.analysis.text_formats import molfile_records
 from nnpot.chemistry.smiles import parse_smiles
+from nnpot.chemistry.text_formats import molfile_records
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.progress import Progress, silent

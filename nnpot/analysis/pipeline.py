@@ -130,6 +130,9 @@ def analyze_subject(
         probes = [name for name in probes if name in PROBES and PROBES[name].numbers]
     elif around is not None:
         pocket = Pocket(engine, subject, around)
+    if isinstance(engine, Engine) and not engine.model.has_charges and "charge" in probes:
+        notes.append("The charge probe was skipped: the model was trained without atomic charges.")
+        probes = [name for name in probes if name != "charge"]
     points = charge_sites(subject.graph, subject.n_own) if "charge" in probes else []
     scanner = Scanner(engine, subject, scorer, points, rule, pocket)
     scanned = scanner.scan(lambda done: progress("Scanning frames", done, None), workers)

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
+from ase import Atoms
 from rdkit import Chem, rdBase
 
 from nnpot.analysis.conformers import searched, smiles_of
@@ -50,6 +51,7 @@ def rank(
     by
         ``"rings"``: each molecule's most aromatic ring of each size. The name of a probe: its
         strongest site. ``"stability"``: minus its energy above its lowest isomer.
+        ``"ring-energy"``: minus the summed atomic energies of its lowest ring of each formula.
     group
         SMARTS. Only molecules that hold it are ranked, and only rings and sites that touch it.
     tautomers
@@ -59,9 +61,9 @@ def rank(
     """
     by = by.strip().lower()
     try:
-        probes = [] if by in ("rings", "stability") else probe_names([by])
+        probes = [] if by in ("rings", "stability", "ring-energy") else probe_names([by])
     except InputError as error:
-        raise InputError(f"{error} Or rank by rings or stability.") from None
+        raise InputError(f"{error} Or rank by rings, ring-energy or stability.") from None
     with rdBase.BlockLogs():
         query = None if group is None else Chem.MolFromSmarts(group)
     if group is not None and (query is None or not query.GetNumAtoms()):
@@ -70,6 +72,8 @@ def rank(
     if not all(isinstance(source, str | os.PathLike) for source in listed):
         raise InputError("Only SMILES and files can be ranked. Write other structures to a file.")
     entries, engine = read_entries([*map(str, listed)]), open_engine(model, device=device)
+    if by == "ring-energy" and engine.model is None:
+        raise InputError("Ring energies are an nnpot model's atomic energies. Give such a model.")
     rows: list[dict[str, object]] = []
     with Workers(scheduler) as workers:
         job = partial(_rows, engine, by, probes, group, tautomers)
@@ -154,6 +158,16 @@ def _score(
     ]
     if table.empty:
         yield {**row, "note": f"{row['note']} It has no such {'site' if probes else 'ring'}."}
+    if by == "ring-energy":
+        # Each element has its own zero, so only rings of one formula compare.
+        formulas = [
+            Atoms(own.split()).get_chemical_formula() + " rings" for own in table["elements"]
+        ]
+        scores = -KCAL_PER_MOL_PER_EV * table["energy"] * table["size"]
+        table = table.assign(among=formulas, score=scores, error=np.nan).sort_values("score")
+        best = table.drop_duplicates("among", keep="last")[["among", "atoms", "score", "error"]]
+        yield from ({**row, **own} for own in best.to_dict("records"))
+        return
     for key, part in table.groupby("probe" if probes else "size"):
         best = part.iloc[0][["atoms", "score", "error", "flag"]].to_dict()
         yield {**row, **best, "among": key if probes else f"{key}-membered rings"}

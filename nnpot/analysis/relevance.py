@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from nnpot.errors import InputError
+from nnpot.models.base import EnergyNetwork, Outputs
 from nnpot.models.inputs import N_INPUTS, Inputs
-from nnpot.models.network import Network, Outputs
 from nnpot.models.propagation import (
     BASELINES,
     DEFAULT_RULE,
@@ -56,7 +56,9 @@ def check_rule(rule: str, *, baselines: bool = True) -> str:
     return name
 
 
-def energy_relevance(network: Network, *tensors: Tensor, rule: str = DEFAULT_RULE) -> list[Tensor]:
+def energy_relevance(
+    network: EnergyNetwork, *tensors: Tensor, rule: str = DEFAULT_RULE
+) -> list[Tensor]:
     """The fields of `Propagated`, from the flattened inputs and then the weights."""
     with torch.enable_grad():
         inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
@@ -78,7 +80,8 @@ def propagate(engine: Engine, batch: Batch, rule: str = DEFAULT_RULE) -> Propaga
             columns = engine.function(energy_relevance)(tensors)
         else:
             columns = energy_relevance(engine.network, *tensors, *engine.weights, rule=rule)
-    return Propagated(*(column.cpu().numpy() for column in columns))
+    found = Propagated(*(column.cpu().numpy() for column in columns))
+    return found if engine.model.has_charges else found._replace(charges=np.nan * found.charges)
 
 
 @dataclass(frozen=True, eq=False)

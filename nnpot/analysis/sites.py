@@ -166,7 +166,7 @@ class Prober:
         ]
         values = raw = np.array([[adduct.binding for adduct in row] for row in found.adducts])
         if isinstance(self._engine, Engine):
-            if name == "electrophile":
+            if name == "electrophile" and self._engine.model.has_charges:
                 values = raw + protonator.solvent_preference(found)
             host, adduct = found.hosts[0].atoms, found.adducts[0][top := values.mean(0).argmax()]
             target = adduct_target(self._engine, probe, host, adduct.atoms, adduct.site)

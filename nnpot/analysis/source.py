@@ -20,7 +20,6 @@ from rdkit import Chem
 from nnpot.analysis import formats
 from nnpot.analysis.elements import settle_elements
 from nnpot.analysis.subject import Frames, Subject, System
-from nnpot.analysis.text_formats import molfile_records
 from nnpot.chemistry.caps import Piece, cut_out
 from nnpot.chemistry.charge import check_charge, infer_charge
 from nnpot.chemistry.completeness import check_complete
@@ -28,6 +27,7 @@ from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot.chemistry.template import apply_template
+from nnpot.chemistry.text_formats import molfile_records
 from nnpot.chemistry.whole import Unwrapper
 from nnpot.errors import InputError
 from nnpot.models.model import Model

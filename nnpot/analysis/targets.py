@@ -18,6 +18,7 @@ from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.adducts import Host, bind, relax_hosts, screen
 from nnpot.dynamics.probes import PROBES, Probe
 from nnpot.errors import InputError
+from nnpot.external.lookup import find_external
 from nnpot.models.storage import resolve
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_batch
@@ -70,9 +71,9 @@ class Target:
 
 def energy_target(engine: Engine, atoms: Atoms) -> Target:
     """The energy less the element references."""
-    return Target(
-        [Term(Output(engine, _batch(engine, atoms)), 1, np.arange(len(atoms)))], len(atoms)
-    )
+    batch, baseline = _batch(engine, atoms), engine.model.baseline
+    constant = float(find_external(baseline)(batch).energy[0]) if baseline else 0.0
+    return Target([Term(Output(engine, batch), 1, np.arange(len(atoms)))], len(atoms), constant)
 
 
 def ring_target(engine: Engine, atoms: Atoms, ring: Sequence[int]) -> Target:

@@ -113,7 +113,7 @@ def analyze(
 def rank(
     molecules: Annotated[list[str], Argument(help="SMILES, lists of them (.smi), or SDF files.")],
     out: Out,
-    by: Annotated[str, Option(help="rings, stability, or a probe such as proton.")] = "rings",
+    by: Annotated[str, Option(help="rings, ring-energy, stability, or a probe.")] = "rings",
     group: Annotated[str | None, Option(help="SMARTS that the molecules must hold.")] = None,
     tautomers: Tautomers = False,
     model: AnyModel = None,

@@ -20,6 +20,8 @@ from rich.text import Text
 from nnpot.progress import NS_PER_DAY, Progress
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from nnpot.analysis.results import Analysis
     from nnpot.report.tables import Ranking
     from nnpot.simulation.job import Run
@@ -62,6 +64,20 @@ def show_run(run: Run) -> None:
     speed = "" if math.isnan(run.ns_per_day) else f" The speed was {run.ns_per_day:.3g} ns/day."
     where = f"The trajectory is {run.trajectory}, and its topology {run.topology}"
     show_tables([*lines, f"{summary}.{speed}"], [], where)
+
+
+def show_errors(title: str, errors: pd.DataFrame, last_line: str) -> None:
+    """Print `nnpot.Evaluation.errors`."""
+    console = Console(markup=False, highlight=False, emoji=False, width=100)
+    table = Table(
+        "Quantity", "MAE", "RMSE", "Unit", "Numbers", box=box.SIMPLE_HEAD, show_edge=False
+    )
+    for name, row in errors.iterrows():
+        mae = f"{row['mae']:.3g}" + (f" ± {row['spread']:.2g}" if "spread" in row else "")
+        table.add_row(str(name), mae, f"{row['rmse']:.3g}", row["unit"], f"{row['n']:,}")
+    console.print(f"\n{title}", style="bold")
+    console.print(table)
+    console.print(f"\n{last_line}".rstrip(), soft_wrap=True)
 
 
 def show_card() -> None:

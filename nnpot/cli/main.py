@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from nnpot.cli import analysis, models, simulation
+from nnpot.cli import analysis, models, simulation, training
 from nnpot.errors import InputError, NNPotError
 
 app = typer.Typer(
@@ -18,7 +18,8 @@ app = typer.Typer(
 )
 for command in (
     *(analysis.run, simulation.md, analysis.analyze, analysis.rank),
-    *(models.distill, models.refit, simulation.export, models.info),
+    *(training.train, training.evaluate, models.distill, models.refit),
+    *(simulation.export, models.info),
 ):
     app.command()(command)
 

@@ -122,15 +122,19 @@ def info(model: ModelFile = None) -> None:
     from nnpot.runtime.engine import Engine
     from nnpot.runtime.programs import cache_folder, find_compiler
 
-    engine = Engine(model)
+    engine = Engine(model, bare=True)
     found, shape = engine.model, engine.network.shape
+    reach = f"{shape.cutoff:g} Å"
+    reach += f"; {shape.long_cutoff:g} Å for Coulomb and dispersion" * (shape.family == "nnpot")
     lines = {
         "nnpot": f"{version('nnpot')}, torch {version('torch')}",
         "model": found.description,
         "level of theory": found.level_of_theory,
         "elements": " ".join(found.symbols),
-        "total charge": "{:+d} to {:+d}, closed shells".format(*found.charge_range),
-        "cutoff": f"{shape.cutoff:g} Å; {shape.long_cutoff:g} Å for Coulomb and dispersion",
+        "total charge": "{:+d} to {:+d}".format(*found.charge_range)
+        + ", closed shells" * found.closed_shells,
+        "family": shape.family + f", as a correction to {found.baseline}" * bool(found.baseline),
+        "cutoff": reach if shape.is_smooth else f"none; up to {shape.largest} atoms",
         **{
             f"{name} error": f"{c.error:.2g} {c.unit} RMS on {c.n_cases} of {c.reference}"
             for name, c in found.calibrations.items()

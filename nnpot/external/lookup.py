@@ -16,8 +16,9 @@ from nnpot.errors import InputError
 from nnpot.external.aimnet2 import AIMNet2
 from nnpot.external.base import External
 from nnpot.external.calculators import CalculatorModel
+from nnpot.external.corrected import Corrected
 from nnpot.external.modules import TorchModel
-from nnpot.models.storage import ModelLike
+from nnpot.models.storage import ModelLike, resolve
 from nnpot.runtime.engine import Engine
 
 AnyEngine: TypeAlias = Engine | External
@@ -36,7 +37,12 @@ def open_engine(
             return find_external(name)
     if isinstance(own := getattr(model, "engine", None), Engine):
         model = own.model
-    return _wrapped(model) or Engine(model, device=device, dtype=dtype)  # type: ignore[arg-type]
+    if (other := _wrapped(model)) is not None:
+        return other
+    found = resolve(model)  # type: ignore[arg-type]
+    is_corrected = bool(found.baseline) and found.network.shape.is_smooth
+    engine = Engine(found, device=device, dtype=dtype, bare=is_corrected)
+    return Corrected(find_external(found.baseline), engine) if is_corrected else engine
 
 
 def find_external(name: str) -> External:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from nnpot.errors import InputError
 from nnpot.external.base import External
 from nnpot.runtime.batch import Batch, Response
-from nnpot.units import ENERGY_UNITS, LENGTH_UNITS
+from nnpot.units import ENERGY_UNITS, LENGTH_UNITS, unit_name
 
 
 class TorchModel(External):
@@ -33,7 +33,8 @@ class TorchModel(External):
         self, module: nn.Module, *, energy_unit: str = "eV", length_unit: str = "angstrom"
     ) -> None:
         self.module, self.level_of_theory = module, type(module).__name__
-        self._units = _size(energy_unit, ENERGY_UNITS), _size(length_unit, LENGTH_UNITS)
+        energy, length = unit_name(energy_unit, ENERGY_UNITS), unit_name(length_unit, LENGTH_UNITS)
+        self._units = ENERGY_UNITS[energy], LENGTH_UNITS[length]
 
     def of(self, numbers: np.ndarray, charge: int) -> nn.Module:
         """The module of one structure, as `nnpot.runtime.scripted.RegionEnergy` takes it."""
@@ -98,10 +99,3 @@ class _Structure(nn.Module):
             raise ValueError("The module's energy does not depend on the positions.")
         forces = slope.to(positions) * (-self.energy_unit / self.length_unit)
         return energy.detach().to(positions).sum() * self.energy_unit, forces
-
-
-def _size(unit: str, sizes: dict[str, float]) -> float:
-    for name, size in sizes.items():
-        if name.lower() == unit.lower():
-            return size
-    raise InputError(f"{unit!r} is not a unit here. Choose from {', '.join(sizes)}.")

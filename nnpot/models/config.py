@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from ase.data import chemical_symbols
+
+Family = Literal["nnpot", "dtnn", "schnet", "coulomb-kernel", "coulomb-network"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +19,8 @@ class Architecture:
     ----------
     elements
         Atomic numbers, in the order of the embedding's rows.
+    family
+        nnpot's own network, or a classic one, whose class says which of these settings it reads.
     cutoff : Å
         The reach of one message.
     long_cutoff : Å
@@ -41,9 +45,12 @@ class Architecture:
         How many of those it sends on to its neighbours in the next round.
     head
         Width of the last hidden layer.
+    largest, terms
+        Of a Coulomb-matrix model: the atoms that fit its matrix, and its kernels or binary inputs.
     """
 
     elements: tuple[int, ...]
+    family: Family = "nnpot"
     cutoff: float = 5.0
     long_cutoff: float = 10.0
     softening: float = 2.0
@@ -59,6 +66,13 @@ class Architecture:
     moments: int = 32
     passed: int = 16
     head: int = 64
+    largest: int = 0
+    terms: int = 0
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the energy has a gradient everywhere."""
+        return not self.family.startswith("coulomb")
 
     def species(self, numbers: np.ndarray) -> np.ndarray:
         """Each atom's row in the embedding, or -1 for an element that has none."""

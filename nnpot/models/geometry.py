@@ -53,9 +53,9 @@ def describe(
     spacing = math.log(0.92 * shape.cutoff / SHORTEST) / (shape.radial - 1)
     steps = torch.log(distances / SHORTEST) / spacing
     envelope = torch.relu(1 - (distances / shape.cutoff) ** 3) ** 2
-    radial = _bell(0.7, steps[:, None] - count(shape.radial)[:, None])
+    radial = bell(0.7, steps[:, None] - count(shape.radial)[:, None])
     middles = count(shape.passed) * (0.8 * (shape.radial - 1) / max(shape.passed, 1))
-    falloff = _bell(18 / shape.radial**2, steps[..., None] - middles)
+    falloff = bell(18 / shape.radial**2, steps[..., None] - middles)
 
     x, y, z = (component / distances for component in vectors)
     root3 = math.sqrt(3.0)
@@ -73,7 +73,7 @@ def describe(
     return Geometry(harmonics, radial, basis, falloff * envelope[..., None])
 
 
-def _bell(sharpness: float, x: Tensor) -> Tensor:
+def bell(sharpness: float, x: Tensor) -> Tensor:
     """A Gaussian that levels off at 1e-13. Its tail would be subnormal, which is slow on a CPU."""
     return torch.exp(torch.clamp(-sharpness * x * x, min=-30.0))
 

@@ -11,8 +11,11 @@ from ase.data import chemical_symbols
 from numpy.typing import ArrayLike
 
 from nnpot.files import replacing
-from nnpot.models.network import Network
+from nnpot.models.base import EnergyNetwork
 from nnpot.models.readout import RingReadout
+
+BASELINES = ("xtb", "aimnet2")
+"""A model file can name no other, so that loading one never imports code of its choosing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +81,18 @@ class Model:
         By score: ``ring``, ``energy``, ``force``, and the names of probes.
     description
         Where the weights came from.
+    noise
+        For ``energy`` and ``force``, if learned: weights [head + 1] from an atom's last hidden
+        layer, and a constant, to the logarithm of its variance in the labels.
+    baseline
+        ``"xtb"`` or ``"aimnet2"``, if the network gives only a correction to that.
+    has_charges
+        Whether its atomic charges were trained. If not, it gives NaN for them.
+    closed_shells
+        Whether it refuses an odd number of electrons.
     """
 
-    network: Network = field(repr=False)
+    network: EnergyNetwork = field(repr=False)
     references: np.ndarray = field(repr=False)
     elements: tuple[int, ...]
     charge_range: tuple[int, int]
@@ -89,6 +101,10 @@ class Model:
     ring_readout: RingReadout | None = field(default=None, repr=False)
     calibrations: dict[str, Calibration] = field(default_factory=dict, repr=False)
     description: str = ""
+    noise: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    baseline: str = ""
+    has_charges: bool = True
+    closed_shells: bool = True
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -113,6 +129,15 @@ class Model:
         if of not in self.committees:
             return np.full(last.shape[:-1], np.nan)
         return self.committees[of].spread(last)
+
+    def label_variance(self, of: Literal["energy", "force"], last: np.ndarray) -> np.ndarray:
+        """[atoms] Each one's part of the energy labels' variance, or that of its force components.
+
+        It is NaN unless the noise has been learned.
+        """
+        if of not in self.noise:
+            return np.full(len(last), np.nan)
+        return np.exp(last @ self.noise[of][:-1] + self.noise[of][-1])
 
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all."""

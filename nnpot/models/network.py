@@ -2,62 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from ase.data import covalent_radii
 from torch import Tensor, nn
 
 from nnpot.models import pair_terms
+from nnpot.models.base import PLAIN, EnergyNetwork, Matrices, Outputs
 from nnpot.models.config import Architecture
 from nnpot.models.geometry import DEGREES, Geometry, cubic_invariants, describe, project
 from nnpot.models.inputs import Inputs, Table
 from nnpot.models.rules import Plain
 
-PLAIN = Plain()
 SHARE_RANGE = 8.0
 """The largest logit with which an atom bids for the total charge."""
-
-
-class Outputs(NamedTuple):
-    """Per-atom results. The energy is the sum of `learned` and `analytic`.
-
-    Attributes
-    ----------
-    learned, analytic : [atoms], eV
-        The network's part, and half of each pair term.
-    charges : [atoms], e
-        They sum to each structure's total charge.
-    features : [atoms, features]
-    last : [atoms, head]
-        What the last layer and the committee read.
-    sources : ([atoms, features], [atoms])
-        Where relevance ends: the element embeddings, and each atom's part of the total charge.
-    distances : [atoms, width], Å
-        Of the slots of the near table.
-    """
-
-    learned: Tensor
-    analytic: Tensor
-    charges: Tensor
-    features: Tensor
-    last: Tensor
-    sources: tuple[Tensor, Tensor]
-    distances: Tensor
-
-
-class Matrices(nn.Module):
-    """A module whose weights come from its own random generator, not from torch's global one."""
-
-    def __init__(self, generator: np.random.Generator) -> None:
-        super().__init__()
-        self._generator = generator
-
-    def matrix(self, rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
-        """A weight that multiplies from the right and keeps the variance, times `gain`."""
-        values = torch.from_numpy(self._generator.standard_normal((rows, columns), np.float32))
-        return nn.Parameter(values * gain / rows**0.5)
 
 
 class Layer(Matrices):
@@ -102,20 +60,18 @@ class Layer(Matrices):
         return state + rules.linear(hidden, self.reduce), mixed
 
 
-class Network(Matrices):
+class Network(EnergyNetwork):
     """Atomic energies and charges, less the element references."""
 
     core_radius: Tensor
     core_charge: Tensor
 
     def __init__(self, shape: Architecture, *, seed: int = 0) -> None:
-        generator = np.random.default_rng(seed)
-        super().__init__(generator)
-        self.shape = shape
+        super().__init__(shape, seed=seed)
         n_elements = len(shape.elements)
         self.embedding = self.matrix(n_elements, shape.features, n_elements**0.5)
         self.layers = nn.ModuleList(
-            Layer(shape, generator, first=index == 0) for index in range(shape.layers)
+            Layer(shape, self._generator, first=index == 0) for index in range(shape.layers)
         )
         self.bid = self.matrix(shape.features, 2, 0.3)
         self.charge_embedding = self.matrix(1, shape.features, 2.0)

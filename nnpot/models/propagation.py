@@ -6,6 +6,7 @@ for the signs of their components turn with the molecule.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -54,6 +55,10 @@ class Zero(Sensitivity):
     def product(self, value: Tensor, degree: int) -> Tensor:
         return torch.lerp(value.detach(), value, 1 / degree)
 
+    def activation(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        fixed = x.detach()
+        return x * torch.where(fixed == 0, 0.0, function(fixed) / fixed)
+
 
 class Epsilon(Zero):
     """R_i = Σ_j z_ij / (z_j + ε sign z_j) R_j. Weak neurons absorb what they are given."""
@@ -87,7 +92,10 @@ class Deconvolution(Zero):
     """Going back through an activation, the signal itself is rectified, whatever came forward."""
 
     def silu(self, x: Tensor) -> Tensor:
-        return _RectifiedBackward.apply(x)
+        return self.activation(torch.nn.functional.silu, x)
+
+    def activation(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return _RectifiedBackward.apply(function, x)
 
 
 class Masked(Plain):
@@ -102,12 +110,12 @@ class Masked(Plain):
 
 class _RectifiedBackward(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        return torch.nn.functional.silu(x)
+    def forward(ctx: Any, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return function(x)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return gradient.relu()
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, gradient.relu()
 
 
 RULES: dict[str, type[Zero]] = {"0": Zero, "epsilon": Epsilon, "gamma": Gamma, "z+": ZPlus}

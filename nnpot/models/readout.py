@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nnpot.chemistry import RING_SIZES
-from nnpot.models.network import PLAIN, Matrices
+from nnpot.models.base import PLAIN, Matrices
 from nnpot.models.rules import Plain
 
 WIDTH = 96

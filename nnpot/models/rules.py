@@ -6,6 +6,8 @@ place of `Plain` the values are unchanged, and gradient times input is relevance
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -46,6 +48,10 @@ class Plain:
     def silu(self, x: Tensor) -> Tensor:
         """x σ(x)."""
         return x * self.weight(torch.sigmoid(x))
+
+    def activation(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Any function of each number that is zero at zero."""
+        return function(x)
 
     def temper(self, x: Tensor) -> Tensor:
         """Scale down each row that is large, which keeps unfamiliar geometries from exploding."""

@@ -17,11 +17,12 @@ import torch
 
 from nnpot.errors import InputError, ModelFileError
 from nnpot.models.config import Architecture
-from nnpot.models.model import Calibration, Committee, Model
-from nnpot.models.network import Network
+from nnpot.models.families import build_network
+from nnpot.models.model import BASELINES, Calibration, Committee, Model
 from nnpot.models.readout import RingReadout
 
-FORMAT = 2
+FORMAT = 3
+SINCE_FORMAT_3 = ("baseline", "has_charges", "closed_shells")
 MAX_BYTES = 500_000_000
 BUNDLED = Path(__file__).with_name("organic.safetensors")
 ModelLike = Model | str | os.PathLike[str] | None
@@ -89,9 +90,11 @@ def to_bytes(model: Model) -> bytes:
         "level_of_theory": model.level_of_theory,
         "calibrations": {name: asdict(value) for name, value in model.calibrations.items()},
         "description": model.description,
+        **{name: getattr(model, name) for name in SINCE_FORMAT_3},
     }
     arrays = {"references": model.references.astype(np.float64)}
     arrays.update({f"committee.{name}": own.members for name, own in model.committees.items()})
+    arrays.update({f"noise.{name}": weights for name, weights in model.noise.items()})
     for prefix, module in (("network.", model.network), ("rings.", model.ring_readout)):
         if module is not None:
             state = module.state_dict(prefix=prefix)
@@ -131,8 +134,11 @@ def _assemble(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         fields = {**fields, "first_channels": fields["channels"], "cubic": False}
     shape = Architecture.from_dict(fields)
     lowest, highest = document["charge_range"]
+    later = {name: document[name] for name in SINCE_FORMAT_3} if document["format"] > 2 else {}
+    if later.get("baseline", "") not in ("", *BASELINES):
+        raise ValueError("its baseline is unknown")
     return Model(
-        network=filled(Network(shape), "network."),
+        network=filled(build_network(shape), "network."),
         references=arrays["references"],
         elements=tuple(document["elements"]),
         charge_range=(lowest, highest),
@@ -141,4 +147,6 @@ def _assemble(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         ring_readout=filled(RingReadout(shape.features), "rings.") if under("rings.") else None,
         calibrations={name: Calibration(**c) for name, c in document["calibrations"].items()},
         description=document["description"],
+        noise=under("noise."),
+        **later,
     )

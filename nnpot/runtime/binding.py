@@ -61,6 +61,7 @@ class Binding:
     def __init__(self, engine: Engine, batch: Batch, strict: bool) -> None:
         check_batch(engine.model, batch)
         self.batch, self._strict, self._head = batch, strict, engine.network.shape.head
+        self._has_charges = engine.model.has_charges
         alone = ~are_small(batch)
         run = batch.starts // TUNING[engine.device.type].atoms_per_block
         cuts = np.flatnonzero((np.diff(run) > 0) | alone[1:] | alone[:-1]) + 1
@@ -96,8 +97,9 @@ class Binding:
                 self.batch.moved(positions, None if cell is None else cell[None]), is_finite
             )
         pooled, strain = found.totals[: self._head], found.totals[self._head :]
+        charges = found.charges if self._has_charges else np.full(len(positions), np.nan)
         return Result(
-            *(energy, found.forces, found.charges, found.energies, pooled),
+            *(energy, found.forces, charges, found.energies, pooled),
             strain[:9].reshape(3, 3) if virial else None,
             *(layers or _NOTHING),
         )

@@ -21,6 +21,7 @@ def build(description: str, path: Path) -> None:
     # Imported late, so that a process which finds the lock taken ends without loading torch.
     import torch
 
+    from nnpot.models.families import build_network
     from nnpot.models.network import Network
     from nnpot.runtime import rewrites
     from nnpot.runtime.forces import weights_of
@@ -30,16 +31,18 @@ def build(description: str, path: Path) -> None:
     torch.set_num_threads(1)
     program = Program.from_json(description)
     dtype, device = getattr(torch, program.dtype), torch.device(program.device)
-    network = Network(program.shape).to(device, dtype)
+    network = build_network(program.shape).to(device, dtype)
     varying = example_inputs(dtype, device).flatten()
     if program.labelled:
         real = partial(torch.zeros, dtype=dtype, device=device)
         partner = torch.arange(STRUCTURES, device=device)
-        varying += [real(STRUCTURES), real(ATOMS, 3), real(ATOMS), partner, real(3)]
+        labels = [real(STRUCTURES), real(ATOMS, 3), real(ATOMS), real(STRUCTURES, 3, 3)]
+        varying += [*labels, partner, real(5)]
     function = partial(pkgutil.resolve_name(program.function), network)
     weights = list(weights_of(network).values())
     # Training needs second derivatives, and a GPU is better served by its library.
-    if loops := program.device == "cpu" and not program.labelled:
+    loops = program.device == "cpu" and not program.labelled
+    if loops and isinstance(network, Network):
         for layer in network.layers:
             layer.project = rewrites.project  # type: ignore[assignment]
     with replacing(path) as partial_path:

@@ -45,8 +45,13 @@ def check_composition(model: Model | None, numbers: np.ndarray, charge: int) -> 
             f"The total charge is {charge:+d}, and this model was trained on {lowest:+d} to "
             f"{highest:+d}. Choose another protonation state, or include counter-ions."
         )
+    if model is not None and len(numbers) > (model.network.shape.largest or MAX_ATOMS):
+        raise InputError(
+            f"The structure has {len(numbers)} atoms, and this model's Coulomb matrix has room "
+            f"for {model.network.shape.largest}. Use a model that was trained on one as large."
+        )
     electrons = int(numbers.sum()) - charge
-    if electrons % 2 or electrons <= 0:
+    if (electrons % 2 and (model is None or model.closed_shells)) or electrons <= 0:
         raise InputError(
             f"With a total charge of {charge:+d} the structure has {electrons} electrons, and "
             "nnpot knows only closed shells, with an even number above zero. Check the "
@@ -54,15 +59,38 @@ def check_composition(model: Model | None, numbers: np.ndarray, charge: int) -> 
         )
 
 
-def check_batch(model: Model, batch: Batch) -> None:
-    """`check_composition` for every structure, at the cost of a few array operations."""
+def check_surface(model: Model) -> None:
+    """Refuse a model whose network alone is no energy surface that atoms can move on."""
+    if not model.network.shape.is_smooth:
+        raise InputError(
+            "A Coulomb-matrix model is not smooth: its energy jumps where two rows of the sorted "
+            "matrix change places. So it has no forces, and serves only for energies and explain. "
+            "For dynamics and analysis, train one of the families nnpot, schnet or dtnn."
+        )
+    if model.baseline:
+        raise InputError(
+            f"This needs a whole network, and the model's only corrects {model.baseline}. "
+            "Use a model that was trained without a baseline."
+        )
+
+
+def uncovered(model: Model, batch: Batch) -> np.ndarray:
+    """[structures] Which `check_batch` would refuse."""
     lowest, highest = model.charge_range
     electrons = batch.total(batch.numbers) - batch.charge
-    suspect = (batch.charge < lowest) | (batch.charge > highest) | (batch.sizes > MAX_ATOMS)
-    suspect |= (electrons % 2 == 1) | (electrons <= 0)
-    suspect[batch.owner[~np.isin(batch.numbers, model.elements)]] = True
-    for index in np.flatnonzero(suspect):
+    refused = (batch.charge < lowest) | (batch.charge > highest) | (electrons <= 0)
+    refused |= batch.sizes > (model.network.shape.largest or MAX_ATOMS)
+    refused |= (electrons % 2 == 1) & model.closed_shells
+    refused |= batch.pbc.any(axis=1) & (not model.network.shape.is_smooth)
+    refused[batch.owner[~np.isin(batch.numbers, model.elements)]] = True
+    return refused
+
+
+def check_batch(model: Model, batch: Batch) -> None:
+    """`check_composition` for every structure, at the cost of a few array operations."""
+    for index in np.flatnonzero(uncovered(model, batch)):
         check_composition(model, batch.split(batch.numbers)[index], int(batch.charge[index]))
+        raise InputError("A Coulomb matrix describes no periodic cell. Turn periodicity off.")
 
 
 def check_contacts(batch: Batch, pairs: Pairs, indices: np.ndarray | None = None) -> None:

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from nnpot.errors import InputError
+from nnpot.models.families import build_network
 from nnpot.models.inputs import Inputs
 from nnpot.models.storage import ModelLike, resolve
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.binding import Binding, Result
-from nnpot.runtime.checks import check_contacts
+from nnpot.runtime.checks import check_batch, check_contacts, check_surface
 from nnpot.runtime.devices import Threads, choose_device, choose_dtype, full_precision
-from nnpot.runtime.forces import evaluate, weights_of
+from nnpot.runtime.forces import call_with, evaluate, weights_of
 from nnpot.runtime.neighbours import make_inputs
 from nnpot.runtime.programs import Program
 from nnpot.runtime.search import batch_pairs
@@ -38,6 +39,9 @@ class Engine:
         ``"auto"`` uses compiled code if the cache has it; otherwise it starts the compiler in the
         background once calls keep coming, and changes over when that is done. ``"wait"`` compiles
         now. ``"never"`` stays with plain PyTorch.
+    bare
+        Accept any model: of one with a baseline it gives the correction, and of one that is not
+        smooth only `energies`.
     """
 
     @torch.inference_mode(False)
@@ -48,18 +52,24 @@ class Engine:
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "float32",
         compile: Compile = "auto",
+        bare: bool = False,
     ) -> None:
         if compile not in get_args(Compile):
             raise InputError(f"compile is {compile!r}. Use 'auto', 'wait' or 'never'.")
         self.model = resolve(model)
+        if not bare:
+            check_surface(self.model)
+        elif not self.model.network.shape.is_smooth:
+            # A kernel's coefficients are large and cancel.
+            dtype, compile = "float64", "never"
         self.device, self.dtype = choose_device(device), choose_dtype(dtype)
-        self._options = {"device": str(device), "dtype": dtype, "compile": compile}
+        self._options = {"device": str(device), "dtype": dtype, "compile": compile, "bare": bare}
         self.weights = [
             weight.detach().to(self.device, self.dtype, copy=True)
             for weight in weights_of(self.model.network).values()
         ]
         # Plain calls swap weights in and out of this, so engines in other threads need their own.
-        self.network = type(self.model.network)(self.model.network.shape)
+        self.network = build_network(self.model.network.shape)
         self._compile = compile
         self._functions: dict[tuple[Traced, bool], Function] = {}
         self._forces = self.function(evaluate)
@@ -86,6 +96,15 @@ class Engine:
 
     def __call__(self, batch: Batch) -> Result:
         return self.bind(batch)(batch.positions, hidden=True)
+
+    @torch.no_grad()
+    def energies(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Atomic energies [atoms] and the last hidden layer [atoms, head], with no gradient."""
+        check_batch(self.model, batch)
+        with self.threads(len(batch.numbers)):
+            outputs = call_with(self.network, self.weights, self.inputs(batch))
+        energies = (outputs.learned + outputs.analytic).double()
+        return energies.numpy(force=True), outputs.last.numpy(force=True)
 
     def references(self, numbers: np.ndarray) -> float:
         """eV. What its energy of these atoms leaves out: the sum of their element references."""

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nnpot.models.base import PLAIN, EnergyNetwork, Outputs
 from nnpot.models.inputs import N_INPUTS, Inputs
-from nnpot.models.network import PLAIN, Network, Outputs
 from nnpot.models.rules import ForcesOnly, Plain
 
 
@@ -61,20 +61,20 @@ def unpack(packed: np.ndarray, n: int) -> Unpacked:
     )
 
 
-def weights_of(network: Network) -> dict[str, Tensor]:
+def weights_of(network: EnergyNetwork) -> dict[str, Tensor]:
     """Parameters, then buffers: the order in which compiled functions take them."""
     return dict((*network.named_parameters(), *network.named_buffers()))
 
 
 def call_with(
-    network: Network, weights: Sequence[Tensor], inputs: Inputs, rules: Plain = PLAIN
+    network: EnergyNetwork, weights: Sequence[Tensor], inputs: Inputs, rules: Plain = PLAIN
 ) -> Outputs:
     """Run `network` on other weights, so that one compiled graph serves all of its shape."""
     named = dict(zip(weights_of(network), weights, strict=True))
     return torch.func.functional_call(network, named, (inputs, rules))
 
 
-def differentiate(network: Network, *tensors: Tensor) -> tuple[Outputs, Tensor]:
+def differentiate(network: EnergyNetwork, *tensors: Tensor) -> tuple[Outputs, Tensor]:
     """The outputs and the forces. `tensors` are the flattened inputs, then the weights."""
     inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
     with torch.enable_grad():
@@ -84,30 +84,37 @@ def differentiate(network: Network, *tensors: Tensor) -> tuple[Outputs, Tensor]:
     return outputs, -slope
 
 
-def evaluate(network: Network, *tensors: Tensor) -> Evaluation:
+def evaluate(network: EnergyNetwork, *tensors: Tensor) -> Evaluation:
     """`differentiate`, in the form that an engine runs."""
     return _evaluation(*differentiate(network, *tensors))
 
 
-def evaluate_strained(network: Network, *tensors: Tensor) -> Evaluation:
+def strainable(inputs: Inputs) -> tuple[Inputs, tuple[Tensor, ...]]:
+    """Inputs in which all that a strain stretches takes a gradient, and those three tensors."""
+    leaves = (inputs.positions, inputs.near.offsets, inputs.far.offsets)
+    positions, near, far = (leaf.detach().requires_grad_() for leaf in leaves)
+    tables = inputs.near._replace(offsets=near), inputs.far._replace(offsets=far)
+    return Inputs(positions, *inputs[1:4], *tables), (positions, near, far)
+
+
+def atomic_virials(leaves: Sequence[Tensor], slopes: Sequence[Tensor]) -> Tensor:
+    """[atoms, 3, 3] eV, from the tensors of `strainable` and the energy's gradients by them."""
+    virials = leaves[0].detach()[:, :, None] * slopes[0][:, None]
+    for offsets, by_offsets in zip(leaves[1:], slopes[1:], strict=True):
+        virials = virials + (offsets.detach()[:, None] * by_offsets).sum(3).permute(2, 0, 1)
+    return virials
+
+
+def evaluate_strained(network: EnergyNetwork, *tensors: Tensor) -> Evaluation:
     """`evaluate`, with the whole batch's derivative by strain."""
-    inputs, weights = Inputs.unflatten(tensors), tensors[N_INPUTS:]
     with torch.enable_grad():
-        leaves = (inputs.positions, inputs.near.offsets, inputs.far.offsets)
-        positions, near, far = (leaf.detach().requires_grad_() for leaf in leaves)
-        inputs = inputs._replace(
-            positions=positions,
-            near=inputs.near._replace(offsets=near),
-            far=inputs.far._replace(offsets=far),
-        )
-        outputs = call_with(network, weights, inputs, ForcesOnly())
+        inputs, leaves = strainable(Inputs.unflatten(tensors))
+        outputs = call_with(network, tensors[N_INPUTS:], inputs, ForcesOnly())
         energy = (outputs.learned + outputs.analytic).sum()
-        slope, by_near, by_far = torch.autograd.grad(energy, (positions, near, far))
-    # A strain stretches the positions and the lattice offsets alike. Far slots were counted twice.
-    virial = leaves[0][:, :, None] * slope[:, None]
-    for offsets, by_offsets in zip(leaves[1:], (by_near, 0.5 * by_far), strict=True):
-        virial = virial + (offsets[:, None] * by_offsets).sum(3).permute(2, 0, 1)
-    return _evaluation(outputs, -slope, virial.sum(0).flatten())
+        slope, by_near, by_far = torch.autograd.grad(energy, leaves, materialize_grads=True)
+    # Far slots were counted twice.
+    virials = atomic_virials(leaves, (slope, by_near, 0.5 * by_far))
+    return _evaluation(outputs, -slope, virials.sum(0).flatten())
 
 
 @torch.no_grad()

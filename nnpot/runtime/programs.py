@@ -35,6 +35,7 @@ PACKAGE = Path(__file__).parents[1]
 TRACED_SOURCES = (
     *(f"models/{name}.py" for name in ("geometry", "inputs", "network", "pair_terms", "rules")),
     *(f"runtime/{name}.py" for name in ("build", "forces", "rewrites", "tracing")),
+    *("models/classic/base.py", "models/classic/continuous.py"),
     *("models/propagation.py", "units.py"),
 )
 SLEEF = Path(sys.prefix, "lib/libsleef.so.3")

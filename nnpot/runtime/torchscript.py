@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from nnpot.files import replacing
+from nnpot.models.base import EnergyNetwork
+from nnpot.models.families import build_network
 from nnpot.models.inputs import N_INPUTS
-from nnpot.models.network import Network
 from nnpot.runtime import jit
 from nnpot.runtime.forces import differentiate, weights_of
 from nnpot.runtime.programs import Program
@@ -20,19 +21,19 @@ from nnpot.runtime.tracing import example_inputs, trace
 CPU = torch.device("cpu")
 
 
-def energies_and_forces(network: Network, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+def energies_and_forces(network: EnergyNetwork, *tensors: Tensor) -> tuple[Tensor, Tensor]:
     """The two results that an MD engine needs: eV [atoms] and eV/Å [atoms, 3]."""
     outputs, forces = differentiate(network, *tensors)
     return (outputs.learned + outputs.analytic).detach(), forces
 
 
-def scripted_network(network: Network, dtype: torch.dtype) -> torch.jit.ScriptModule:
+def scripted_network(network: EnergyNetwork, dtype: torch.dtype) -> torch.jit.ScriptModule:
     """A module from the flattened inputs to `energies_and_forces`, which holds the weights."""
     path = Program.of(energies_and_forces, network.shape, dtype, CPU).path.with_suffix(".script")
     try:
         module = jit.load(path)
     except (ValueError, RuntimeError):
-        module = jit.script(_scriptable(Network(network.shape).to(dtype)))
+        module = jit.script(_scriptable(build_network(network.shape).to(dtype)))
         # Tracing takes seconds, so the result is kept if there is somewhere to keep it.
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -43,7 +44,7 @@ def scripted_network(network: Network, dtype: torch.dtype) -> torch.jit.ScriptMo
     return module
 
 
-def _scriptable(network: Network) -> GraphModule:
+def _scriptable(network: EnergyNetwork) -> GraphModule:
     """The traced graph, with its weights as buffers and nothing tied to one device."""
     weights = [weight.detach() for weight in weights_of(network).values()]
     inputs = example_inputs(weights[0].dtype, CPU).flatten()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -14,11 +14,12 @@ from nnpot.files import replacing
 from nnpot.runtime.batch import Batch, Response
 
 VALIDATION_ONE_IN = 40
+LABELS = ("energy", "forces", "charges")
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Molecules and clusters with their labels.
+    """Structures with their labels, which are NaN where a structure has none.
 
     Attributes
     ----------
@@ -26,12 +27,18 @@ class Dataset:
         The same number for all structures made from one molecule. Splits keep groups whole.
     kind : [structures]
         How the structure was made, for reporting errors by kind.
+    columns
+        Any of ``stress`` [structures, 3, 3] in eV/Å³, and a file's own ``split`` and ``fold``.
+    notes
+        How its files were read.
     """
 
     batch: Batch
     labels: Response
     group: np.ndarray
     kind: np.ndarray
+    columns: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -42,9 +49,20 @@ class Dataset:
         labels = Response(
             self.labels.energy[structures], self.labels.forces[atoms], self.labels.charges[atoms]
         )
-        return Dataset(
-            self.batch.select(structures), labels, self.group[structures], self.kind[structures]
+        columns = {name: values[structures] for name, values in self.columns.items()}
+        own = self.group[structures], self.kind[structures]
+        return Dataset(self.batch.select(structures), labels, *own, columns, self.notes)
+
+    def has(self, label: str) -> bool:
+        """Whether any structure has ``forces``, ``charges`` or ``stress``."""
+        values = (
+            self.columns.get(label, np.nan) if label == "stress" else getattr(self.labels, label)
         )
+        return bool(np.isfinite(values).any())
+
+    def relabelled(self, **labels: np.ndarray) -> Dataset:
+        """The same structures with other ``energy``, ``forces`` or ``charges``."""
+        return replace(self, labels=replace(self.labels, **labels))
 
     def sample(self, n_structures: int) -> Dataset:
         """A fixed random choice of at most that many structures, from small to large."""
@@ -57,7 +75,7 @@ class Dataset:
         return self.select(np.flatnonzero(~held_out)), self.select(np.flatnonzero(held_out))
 
     def save(self, path: Path) -> None:
-        """Write an ``.npz`` file, whole or not at all."""
+        """Write an ``.npz`` file of molecules, whole or not at all."""
         with replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, allow_pickle=False, **self._arrays())
 
@@ -68,7 +86,7 @@ class Dataset:
         if not paths:
             raise InputError(f"There are no .npz files in {folder}. Give a folder of labels.")
         try:
-            return cls._from_arrays([dict(np.load(path)) for path in paths])
+            return cls.join([cls._from_arrays(dict(np.load(path))) for path in paths])
         except (KeyError, ValueError, EOFError, BadZipFile) as error:
             raise InputError(
                 f"{folder} holds .npz files that are damaged or not nnpot's labels ({error!r}). "
@@ -77,8 +95,16 @@ class Dataset:
 
     @classmethod
     def join(cls, parts: Sequence[Dataset]) -> Dataset:
-        """One data set of all the parts."""
-        return cls._from_arrays([part._arrays() for part in parts])
+        """One data set of all the parts, which have the same `columns`."""
+        labels = (np.concatenate([getattr(p.labels, name) for p in parts]) for name in LABELS)
+        return cls(
+            Batch.join([part.batch for part in parts]),
+            Response(*labels),
+            np.concatenate([part.group for part in parts]),
+            np.concatenate([part.kind for part in parts]),
+            {name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns},
+            tuple(note for part in parts for note in part.notes),
+        )
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -94,10 +120,7 @@ class Dataset:
         }
 
     @classmethod
-    def _from_arrays(cls, parts: Sequence[dict[str, np.ndarray]]) -> Dataset:
-        def column(name: str) -> np.ndarray:
-            return np.concatenate([part[name] for part in parts])
-
-        batch = Batch.of_molecules(*map(column, ("numbers", "positions", "n_atoms", "charge")))
-        labels = Response(*map(column, ("energy", "forces", "charges")))
-        return cls(batch, labels, column("group"), column("kind"))
+    def _from_arrays(cls, arrays: dict[str, np.ndarray]) -> Dataset:
+        structures = (arrays[name] for name in ("numbers", "positions", "n_atoms", "charge"))
+        labels = Response(*(arrays[name] for name in LABELS))
+        return cls(Batch.of_molecules(*structures), labels, arrays["group"], arrays["kind"])

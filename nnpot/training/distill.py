@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import json
 import os
 import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from ase import Atoms
-from filelock import FileLock, Timeout
 
 from nnpot.errors import InputError
 from nnpot.external.base import External
-from nnpot.files import replacing
 from nnpot.models.model import Model
 from nnpot.models.storage import load
 from nnpot.progress import Progress, silent
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_composition, check_elements
+from nnpot.training.folder import MODEL_FILE, START_FILE, Plan, claim
 from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
-from nnpot.training.stages import START_FILE, Job
+from nnpot.training.stages import Job
 from nnpot.training.team import Team, own_device
 
 FORMAT = 1
-MODEL_FILE = "model.safetensors"
 FROM_RANDOM = Schedule()
 FINE_TUNING = Schedule(learning_rate=2e-3, passes=1, energy_weight=(0.5, 3.0))
 GENERAL = Schedule(
@@ -126,13 +124,8 @@ def distill(
     with ExitStack() as held:
 
         def is_finished() -> bool:
-            _claim(folder, plan)
-            try:
-                held.enter_context(FileLock(folder / ".lock", blocking=False))
-            except Timeout:
-                raise InputError(
-                    f"Another run is at work in {folder}. Wait for it to end."
-                ) from None
+            held.callback(claim(folder, plan, partial(_with_own_start, folder, plan)).release)
+            (folder / "labels").mkdir(exist_ok=True)
             return path.exists()
 
         if not team.lead(is_finished):
@@ -157,28 +150,14 @@ def _fingerprint(model: Model) -> int:
     return zlib.crc32(model.references.tobytes())
 
 
-def _claim(folder: Path, plan: dict[str, object]) -> None:
-    """Make the folder, or check that it holds this same job."""
-    record, own_start = folder / "plan.json", folder / START_FILE
-    if record.is_file():
-        earlier = json.loads(record.read_text(encoding="utf-8"))
-        # The bundled model changes between releases, so a run also goes on from its own copy.
-        if own_start.is_file() and earlier["start"] is not None:
-            if plan["start"] == _fingerprint(load(own_start)):
-                plan = {**plan, "start": earlier["start"]}
-            elif plan["start"] != earlier["start"]:
-                raise InputError(
-                    f"{folder} holds a run that began from another model. Resume it with "
-                    f"--from {own_start}, or choose another folder."
-                )
-        for name in (name for name in plan if earlier.get(name) != plan[name]):
+def _with_own_start(folder: Path, plan: Plan, earlier: Plan) -> Plan:
+    """The bundled model changes between releases, so a run also goes on from its own copy."""
+    if (own_start := folder / START_FILE).is_file() and earlier.get("start") is not None:
+        if plan["start"] == _fingerprint(load(own_start)):
+            return {**plan, "start": earlier["start"]}
+        if plan["start"] != earlier["start"]:
             raise InputError(
-                f"{folder} holds a run that differs in its {name}. Repeat its command to resume "
-                "it, or choose another folder."
+                f"{folder} holds a run that began from another model. Resume it with "
+                f"--from {own_start}, or choose another folder."
             )
-    elif folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Choose a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(record) as path:
-        path.write_text(json.dumps(plan), encoding="utf-8")
-    (folder / "labels").mkdir(exist_ok=True)
+    return plan

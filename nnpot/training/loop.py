@@ -3,34 +3,29 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from nnpot.errors import InputError
 from nnpot.files import replacing
-from nnpot.models.config import Architecture
-from nnpot.models.network import Network
+from nnpot.models.base import EnergyNetwork
 from nnpot.runtime.forces import weights_of
-from nnpot.runtime.neighbours import make_inputs
-from nnpot.runtime.programs import Program, Runner
-from nnpot.runtime.search import batch_pairs
 from nnpot.training.dataset import Dataset
-from nnpot.training.loss import loss_gradient
-from nnpot.training.order import partners, passes
+from nnpot.training.order import passes
 from nnpot.training.soap import Soap
+from nnpot.training.step import gradient_function, loss_of, tensors_of
 from nnpot.training.team import Team
 
 WARM_UP = 0.02
 CHECKPOINT_FORMAT = 1
-CHECKPOINT_EVERY = 120.0
+CHECKPOINT_EVERY = 30.0
 """Seconds."""
 FOLLOW_EVERY = 50
 """Steps. Processes on unlike hardware round differently, so their weights would drift apart."""
@@ -56,8 +51,10 @@ class Schedule:
         force. It rises linearly from the first value to the second.
     difference_weight
         The same for the energy difference of two conformers or isomers.
-    charge_weight
-        The same for an error of 1 e in an atom's charge, if the labels have charges.
+    charge_weight, stress_weight
+        The same for an error of 1 e in an atom's charge, and of 1 eV in a cell's virial.
+    rounding
+        A factor on the errors, 0.02 eV or eV/Å, below which the loss is quadratic and not linear.
     chances
         By `Dataset.kind`, the share of its structures that each epoch sees, if not all.
     """
@@ -70,9 +67,17 @@ class Schedule:
     energy_weight: tuple[float, float] = (1.0, 5.0)
     difference_weight: tuple[float, float] = (0.0, 0.0)
     charge_weight: float = 2.0
+    stress_weight: float = 1.0
+    rounding: float = 1.0
     chances: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
     compiled: bool = True
+
+    def emphasis(self, fraction: float) -> list[float]:
+        """See `nnpot.training.loss.Targets`."""
+        ramps = (self.energy_weight, self.difference_weight)
+        on_energies = (float(np.interp(fraction, (0, 1), ramp)) for ramp in ramps)
+        return [*on_energies, self.charge_weight, self.stress_weight, self.rounding]
 
 
 @dataclass
@@ -86,14 +91,26 @@ class Standing:
     fraction: float = 0.0
 
 
+class Watcher(Protocol):
+    """Follows a run, and may end it. Its `state`, of tensors and numbers, is in the checkpoint."""
+
+    state: dict[str, Any]
+
+    @property
+    def has_seen_enough(self) -> bool: ...
+
+    def __call__(self, standing: Standing) -> None: ...
+
+
 def train(
-    network: Network,
+    network: EnergyNetwork,
     data: Dataset,
     schedule: Schedule,
     *,
     until: float = 1.0,
     checkpoint: Path | None = None,
     on_step: Callable[[Standing], None] | None = None,
+    watcher: Watcher | None = None,
     team: Team | None = None,
 ) -> Standing:
     """Train `network` in place, on energies from which the element references are subtracted.
@@ -103,31 +120,37 @@ def train(
     """
     team, parameters = team or Team(), list(network.parameters())
     weights = [weight.detach() for weight in weights_of(network).values()]
-    optimiser = Soap(parameters, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
+    # A Coulomb network's first matrix is too large for SOAP.
+    kind = Soap if network.shape.is_smooth else partial(torch.optim.AdamW, fused=True)
+    optimiser = kind(parameters, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     progress = Standing()
     team.follow(weights)
     if (saved := team.lead(partial(_read, checkpoint))) is not None:
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
         progress = Standing(**saved["progress"])
+        if watcher is not None:
+            watcher.state = saved["watcher"]
 
-    gradient_of = _gradient_function(network, compiled=schedule.compiled)
+    gradient_of = gradient_function(network.train(), loss_of(data), compiled=schedule.compiled)
     paired = any(schedule.difference_weight)
     order = passes(data, schedule.seed, paired=paired, chances=schedule.chances)
     n_passes = -(-schedule.passes // team.size) * team.size
     order = islice(order, progress.step * n_passes, None)
-    one_call = weights[0].device.type in ONE_CALL_ON
-    clock = time.perf_counter if one_call else time.thread_time
-    charge_weight = schedule.charge_weight if np.isfinite(data.labels.charges).all() else 0.0
+    on_gpu = weights[0].device.type in ONE_CALL_ON
+    one_call = on_gpu or not network.shape.is_smooth
+    clock = time.perf_counter if on_gpu else time.thread_time
     saved_at = progress.seconds
-    while progress.fraction < until:
+
+    def is_over() -> bool:
+        return progress.fraction >= until or (watcher is not None and watcher.has_seen_enough)
+
+    while not is_over():
         started, groups = clock(), list(islice(order, n_passes))
         own = groups[team.rank :: team.size]
-        ramps = (schedule.energy_weight, schedule.difference_weight)
-        on_energies = [np.interp(progress.fraction, (0, 1), ramp) for ramp in ramps]
-        emphasis = weights[0].new_tensor([*on_energies, charge_weight])
+        emphasis = weights[0].new_tensor(schedule.emphasis(progress.fraction))
         results = [
-            gradient_of([*_joined(network, data, call), emphasis, *weights])
+            gradient_of([*tensors_of(network, data, call), emphasis, *weights])
             for call in ([own] if one_call else [[group] for group in own])
         ]
         sums = [sum(terms[1:], terms[0]) for terms in zip(*results, strict=True)]
@@ -150,17 +173,24 @@ def train(
         progress.fraction = progress.seconds / (60 * schedule.minutes)
         if schedule.steps is not None:
             progress.fraction = progress.step / schedule.steps
-        due = progress.seconds - saved_at > CHECKPOINT_EVERY or progress.fraction >= until
+        if watcher is not None:
+            watcher(progress)
+        due = progress.seconds - saved_at > CHECKPOINT_EVERY or is_over()
         if checkpoint is not None and due and team.rank == 0:
             saved_at = progress.seconds
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            state = {
+                "format": CHECKPOINT_FORMAT,
+                "network": network.state_dict(),
+                "optimiser": optimiser.state_dict(),
+                "progress": vars(progress),
+                "watcher": {} if watcher is None else watcher.state,
+            }
             with replacing(checkpoint) as partial_path:
-                torch.save(
-                    {**state, "progress": vars(progress), "format": CHECKPOINT_FORMAT}, partial_path
-                )
+                torch.save(state, partial_path)
         if on_step is not None:
             on_step(progress)
     optimiser.zero_grad()
+    network.eval()
     return progress
 
 
@@ -171,38 +201,3 @@ def _read(checkpoint: Path | None) -> dict[str, Any] | None:
     if saved["format"] > CHECKPOINT_FORMAT:
         raise InputError(f"{checkpoint} was written by a newer nnpot. Upgrade to resume it.")
     return saved
-
-
-def prepare(shape: Architecture, device: torch.device) -> None:
-    """Start compiling the training step in the background, while labels are made."""
-    program = _program(shape, torch.float32, device)
-    if program.load() is None:
-        program.request()
-
-
-def _program(shape: Architecture, dtype: torch.dtype, device: torch.device) -> Program:
-    return Program.of(loss_gradient, shape, dtype, device, labelled=True)
-
-
-def _gradient_function(network: Network, *, compiled: bool) -> Runner:
-    program = _program(network.shape, network.embedding.dtype, network.embedding.device)
-    runner = program.build() if compiled else None
-    return runner or (lambda tensors: loss_gradient(network, *tensors))
-
-
-def _joined(network: Network, data: Dataset, groups: Sequence[np.ndarray]) -> list[Tensor]:
-    """The tensors of these passes as one call. Partners stay within their own pass."""
-    starts = np.cumsum([0, *map(len, groups[:-1])])
-    return _tensors(network, data.select(np.concatenate(groups)), starts)
-
-
-def _tensors(network: Network, part: Dataset, unpaired: np.ndarray | None = None) -> list[Tensor]:
-    dtype, device = network.embedding.dtype, network.embedding.device
-    pairs = batch_pairs(part.batch, part.batch.positions, network.shape.long_cutoff)
-    inputs = make_inputs(network.shape, part.batch, pairs, dtype=dtype, device=device)
-    labels = (part.labels.energy, part.labels.forces, np.nan_to_num(part.labels.charges))
-    targets = map(partial(torch.tensor, dtype=dtype, device=device), labels)
-    partner = partners(part)
-    if unpaired is not None:
-        partner[unpaired] = unpaired
-    return [*inputs.flatten(), *targets, torch.tensor(partner, device=device)]

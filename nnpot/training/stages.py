@@ -19,17 +19,18 @@ from nnpot.progress import Progress
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.exploration import draw_starts, explore
+from nnpot.training.folder import CHECKPOINT_FILE, START_FILE
 from nnpot.training.guided import label_guided
 from nnpot.training.labelling import label_broadly, label_conformers
 from nnpot.training.library import Library
-from nnpot.training.loop import Schedule, prepare, train
+from nnpot.training.loop import Schedule, train
 from nnpot.training.references import less_references, starting_point
 from nnpot.training.shards import Sampler, Shards
+from nnpot.training.step import prepare
 from nnpot.training.team import Team
 from nnpot.training.uncertainty import with_uncertainty
 from nnpot.workers.sharing import Workers
 
-START_FILE = "start.safetensors"
 MOLECULES_PER_SHARD = 200
 
 
@@ -90,7 +91,7 @@ class Job:
                 less_references(data.split()[0], model),
                 self.schedule,
                 until=stage.until,
-                checkpoint=self.folder / "checkpoint.pt",
+                checkpoint=self.folder / CHECKPOINT_FILE,
                 on_step=lambda state: self.progress("Training", int(1000 * state.fraction), 1000),
                 team=team,
             )

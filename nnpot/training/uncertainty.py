@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -12,41 +12,87 @@ from nnpot.errors import InputError
 from nnpot.models.model import Calibration, Committee, Model
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import VALIDATION_ONE_IN, Dataset
-from nnpot.training.references import less_references
+from nnpot.training.noise import fit_noise
+from nnpot.training.predictions import predict
 
 COVERAGE, Z_OF_COVERAGE = 0.9, 1.645
 PRIOR = 3e-4
 """How firmly the members stay at their start, which keeps them apart where data are few."""
 MOST_STRUCTURES, MOST_ATOMS = 40_000, 150_000
+LEAST_SHARE = 0.05
+"""Of the held-out errors' variance stays with a committee, so that it can still rise."""
+UNITS = {"energy": "eV", "force": "eV/Å"}
+
+
+Quantity = Literal["energy", "force"]
 
 
 class Errors(NamedTuple):
-    """The last hidden layer [cases, head] of structures or atoms, and errors [cases, 1 or 3]."""
+    """Of structures or atoms.
+
+    Attributes
+    ----------
+    last : [cases, head]
+        The last hidden layer, summed over a structure.
+    errors : [cases, 1 or 3]
+    atoms, owner : [atoms, head], [atoms]
+        That layer for each of their atoms, and its case.
+    """
 
     last: np.ndarray
     errors: np.ndarray
+    atoms: np.ndarray
+    owner: np.ndarray
 
 
 def with_uncertainty(engine: Engine, data: Dataset) -> Model:
-    """The engine's model with both committees, and the errors of its energies and forces.
-
-    The members are fitted to training errors, and scaled on half of the validation set.
-    """
+    """`fit_uncertainty` on the labels' own split. Half of validation sets the scale."""
     training, validation = data.split()
     scaling = scaling_half(validation)
     if min(len(training), scaling.sum()) < 4:
         raise InputError("The labels hold too few molecules to validate on. Label more.")
     fitted = measure_errors(engine, training.sample(MOST_STRUCTURES))
-    validated = measure_errors(engine, validation)
-    scales = {"energy": scaling, "force": scaling[validation.batch.owner]}
-    committees, calibrations = {}, dict(engine.model.calibrations)
-    for name, unit in (("energy", "eV"), ("force", "eV/Å")):
-        members = fit_members(*fitted[name])
-        last, errors = (column[scales[name]] for column in validated[name])
-        ratios = np.abs(errors) / Committee(members).spread(last)[:, None]
-        committees[name] = Committee(members * float(np.quantile(ratios, COVERAGE) / Z_OF_COVERAGE))
-        calibrations[name] = Calibration.of(validated[name].errors, unit, "the validation labels")
-    return replace(engine.model, committees=committees, calibrations=calibrations)
+    scaled = measure_errors(engine, validation.select(np.flatnonzero(scaling)))
+    return calibrated(
+        fit_uncertainty(engine.model, fitted, scaled),
+        measure_errors(engine, validation),
+        "the validation labels",
+    )
+
+
+def fit_uncertainty(
+    model: Model,
+    training: dict[Quantity, Errors],
+    held_out: dict[Quantity, Errors],
+    *,
+    noise: bool = False,
+) -> Model:
+    """The model with committees that are fitted to training errors and scaled on held-out ones.
+
+    With `noise` it also learns the labels' variance, and the committees cover only what is left.
+    """
+    committees: dict[str, Committee] = {}
+    weights: dict[str, np.ndarray] = {}
+    for name in (name for name in training if name in held_out):
+        own, other = training[name], held_out[name]
+        members, sizes = fit_members(own.last, own.errors), np.abs(other.errors)
+        spread = Committee(members).spread(other.last)[:, None] + 1e-30
+        scale = float(np.quantile(sizes / spread, COVERAGE) / Z_OF_COVERAGE)
+        if noise:
+            weights[name] = fit_noise(own.atoms, own.owner, (own.errors**2).mean(axis=1))
+            variance = replace(model, noise=weights).label_variance(name, other.atoms)
+            excess = max(1.0, np.mean(sizes**2 / np.bincount(other.owner, variance)[:, None]))
+            # Fitting hides as much of the noise in training errors as it adds to held-out ones.
+            weights[name][-1] += np.log(excess) / 2
+            scale *= max(1 - excess**-0.5, LEAST_SHARE) ** 0.5
+        committees[name] = Committee(members * scale)
+    return replace(model, committees=committees, noise=weights)
+
+
+def calibrated(model: Model, errors: dict[Quantity, Errors], reference: str) -> Model:
+    """The model, with a record of these errors."""
+    own = {name: Calibration.of(e.errors, UNITS[name], reference) for name, e in errors.items()}
+    return replace(model, calibrations=model.calibrations | own)
 
 
 def scaling_half(validation: Dataset) -> np.ndarray:
@@ -54,18 +100,18 @@ def scaling_half(validation: Dataset) -> np.ndarray:
     return validation.group // VALIDATION_ONE_IN % 2 == 0
 
 
-def measure_errors(engine: Engine, data: Dataset) -> dict[str, Errors]:
-    """The ``energy`` errors of the structures, and the ``force`` errors of their atoms."""
-    data = less_references(data, engine.model)
-    columns = []
-    for rows in data.batch.chunks(5000):
-        result = engine(part := data.batch.select(rows))
-        columns.append((part.total(result.last), result.energy, result.last, result.forces))
-    summed, energy, last, forces = map(np.concatenate, zip(*columns, strict=True))
-    return {
-        "energy": Errors(summed, (energy - data.labels.energy)[:, None]),
-        "force": Errors(last, forces - data.labels.forces),
+def measure_errors(engine: Engine, data: Dataset) -> dict[Quantity, Errors]:
+    """The ``energy`` errors of the structures, and the ``force`` errors of atoms that have one."""
+    found, batch = predict(engine, data), data.batch
+    missed = (found.energy - data.labels.energy)[:, None]
+    errors: dict[Quantity, Errors] = {
+        "energy": Errors(batch.total(found.last), missed, found.last, batch.owner)
     }
+    missed = found.forces - data.labels.forces
+    if (known := np.isfinite(missed).all(axis=1)).any():
+        last = found.last[known]
+        errors["force"] = Errors(last, missed[known], last, np.arange(len(last)))
+    return errors
 
 
 def fit_members(last: np.ndarray, errors: np.ndarray) -> np.ndarray:

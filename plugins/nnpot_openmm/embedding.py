@@ -57,6 +57,11 @@ def companions(region: Region, model: Model | None, periodic: bool) -> list[open
     # The solvent screens two ions at any distance, so their own Coulomb force must not end at the
     # model's cutoff. This is Coulomb's law less the model's damped form of it.
     shape = model.network.shape
+    if shape.family != "nnpot":
+        raise InputError(
+            f"A {shape.family} model has no Coulomb term, which the region's ions need among "
+            "classical atoms. Use one of the family nnpot."
+        )
     reach, power = shape.long_cutoff / ANGSTROM_PER_NM, shape.coulomb_order - 1
     rest = openmm.CustomBondForce(
         f"strength / {reach} * select(step(x - 1), 1 / x - 1 - 1 / {power}, -x^{power} / {power});"

@@ -20,6 +20,7 @@ from nnpot.chemistry.smiles import embed
 ELEMENT = re.compile(r"^\s*(?:(\d+)|([A-Za-z]{1,2})\d+)(?=\s)")
 """An atomic number, or a numbered label such as C1."""
 STATED = re.compile(r"\b(charge|mult|multiplicity|spin)\b[\s:=\"]*([-+]?\d[\d.]*)", re.IGNORECASE)
+ENERGIES = re.compile(r"(\w*energy\w*)\s*[=:]\s*([-+]?\d+\.?\d*(?:e[-+]?\d+)?)", re.IGNORECASE)
 
 
 def read_xyz(path: Path) -> Iterator[Atoms]:
@@ -31,6 +32,7 @@ def read_xyz(path: Path) -> Iterator[Atoms]:
                 raise ValueError(f"its last frame has {len(rows)} of {int(count)} atoms")
             stated = {key.lower(): float(value) for key, value in STATED.findall(comment)}
             if "Properties=" not in comment:
+                stated |= {key: float(value) for key, value in ENERGIES.findall(comment)}
                 rows = [ELEMENT.sub(lambda m: m[2] or chemical_symbols[int(m[1])], r) for r in rows]
                 # In free text ASE would read every word, "charge" too, as a key that is true.
                 comment = comment if "Lattice=" in comment else "\n"

@@ -1,0 +1,44 @@
+"""A training run's folder, which only the same job may take up again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from nnpot.errors import InputError
+from nnpot.files import check_folder, replacing
+
+MODEL_FILE, START_FILE, PLAN_FILE = "model.safetensors", "start.safetensors", "plan.json"
+CHECKPOINT_FILE = "checkpoint.pt"
+Plan = dict[str, Any]
+
+
+def claim(folder: Path, plan: Plan, reconcile: Callable[[Plan], Plan] | None = None) -> FileLock:
+    """Make the folder, or check that it holds this same job. Return its lock, which is held.
+
+    `reconcile` is given the earlier plan, and returns the one to compare it with.
+    """
+    check_folder(folder, (), overwrite=False)
+    record, plan = folder / PLAN_FILE, json.loads(json.dumps(plan))
+    if record.is_file():
+        earlier = json.loads(record.read_text(encoding="utf-8"))
+        plan = plan if reconcile is None else reconcile(earlier)
+        for name in (name for name in plan if earlier.get(name) != plan[name]):
+            raise InputError(
+                f"{folder} holds a run that differs in its {name.replace('_', ' ')}. Repeat its "
+                "command to resume it, or choose another folder."
+            )
+    elif folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(record) as path:
+        path.write_text(json.dumps(plan), encoding="utf-8")
+    try:
+        (lock := FileLock(folder / ".lock", blocking=False)).acquire()
+    except Timeout:
+        raise InputError(f"Another run is at work in {folder}. Wait for it to end.") from None
+    return lock
