@@ -33,12 +33,17 @@ def ani2x(atoms, device, search="all_pairs", members=1, compiler=None):
     return calculator
 
 
-def schnet(atoms, device, compiled=False):
-    """SchNetPack's own configuration, with its fastest neighbour search."""
+def import_schnetpack():
     # It calls this name as it is imported, and PyTorch 2.16 has it no more.
     torch.jit.script = torch.jit._script.script
-    import schnetpack as spk
+    import schnetpack
 
+    return schnetpack
+
+
+def schnet(atoms, device, compiled=False):
+    """SchNetPack's own configuration, with its fastest neighbour search."""
+    spk = import_schnetpack()
     if len(atoms) > MOST_ATOMS["all_pairs"]:
         return None
     radial, cutoff = spk.nn.GaussianRBF(20, 5.0), spk.nn.CosineCutoff(5.0)

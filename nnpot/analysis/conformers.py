@@ -16,6 +16,7 @@ from nnpot.chemistry.template import apply_template, matching_atoms, plain_smile
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyEngine
+from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 
 ROUGH_FMAX, ROUGH_STEPS = 0.03, 80
@@ -24,8 +25,10 @@ ROUGH_FMAX, ROUGH_STEPS = 0.03, 80
 
 def relaxed(engine: AnyEngine, subject: Subject) -> Subject:
     """The subject with one frame: the minimum nearest to its first."""
-    result = relax(engine, subject.batch(subject.first_frame()[None]))
+    result = relax(shaper := _shaper(engine), subject.batch(subject.first_frame()[None]))
     graph, notes = Graph.from_atoms(result.batch.to_atoms()[0]), list(subject.notes)
+    if shaper is not engine:
+        notes.append("The model was trained without forces, so the bundled one gave the geometry.")
     if changed := graph.bond_set ^ subject.graph.bond_set:
         listed = ", ".join(
             subject.label(pair)["atoms"].replace(" ", "-") for pair in sorted(changed)
@@ -38,6 +41,15 @@ def relaxed(engine: AnyEngine, subject: Subject) -> Subject:
         notes.append("The relaxation stopped before it reached a minimum.")
     graph = graph if changed else subject.graph
     return replace(subject.alone(graph, [result.batch.positions[None]]), notes=notes)
+
+
+def _shaper(engine: AnyEngine) -> AnyEngine:
+    """A model that has seen only energies, as of minima, does not know where the minima are."""
+    if isinstance(engine, Engine) and {"energy", "force"} & {*engine.model.calibrations} == {
+        "energy"
+    }:
+        return Engine(device=engine.device)
+    return engine
 
 
 def searched(
@@ -59,7 +71,7 @@ def searched(
     forms[1:] = [form for form in forms[1:] if holding is None or matching_atoms(form, holding)]
     starts = [(0, given), *((k, own) for k, form in enumerate(forms) for own in conformers(form))]
     batch = subject.batch(np.array([positions for _, positions in starts]))
-    result = relax(engine, batch, fmax=ROUGH_FMAX, max_steps=ROUGH_STEPS)
+    result = relax(_shaper(engine), batch, fmax=ROUGH_FMAX, max_steps=ROUGH_STEPS)
     graphs, ends = [Graph.from_rdkit(form) for form in forms], result.batch.to_atoms()
     energies = np.where(
         [_is_intact(end, graphs[form]) for (form, _), end in zip(starts, ends, strict=True)],

@@ -40,7 +40,7 @@ def draw_learning(history: pd.DataFrame, path: Path) -> None:
     names = [name for name in titles if history[name].notna().any()]
     figure, panels = _panels(len(names))
     for axes, name in zip(panels, names, strict=True):
-        axes.semilogy(history["epoch"], history[name], ".-", color=INK)
+        axes.semilogy(history["epoch"], history[name].clip(lower=1e-9), ".-", color=INK)
         kept = history["epoch"][history["validation_loss"].idxmin()]
         axes.axvline(kept, color="0.5", linewidth=0.8, linestyle="--", label="weights kept")
         axes.set_xlabel("Epoch")

@@ -14,6 +14,7 @@ from nnpot.models.model import Model
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
 from nnpot.training.loop import Schedule, Standing
+from nnpot.training.order import ATOMS_PER_PASS
 from nnpot.training.team import Team
 from nnpot.training.uncertainty import measure_errors
 
@@ -21,6 +22,8 @@ CHECKS = 40
 """In a whole schedule."""
 FEWEST_STEPS = 25
 """Between two checks."""
+TRAINED_PER_CHECKED = 8
+"""Atoms, at least, so that checks take little of the time."""
 CHECKED_ATOMS = 10_000
 COLUMNS = [
     "step",
@@ -55,7 +58,10 @@ class EarlyStopping:
         self._weights = [weight.detach() for weight in model.network.parameters()]
         self._probe = replace(model, network=copy.deepcopy(model.network))
         self._data = validation.sample(int(CHECKED_ATOMS / validation.batch.sizes.mean()) + 1)
-        self._schedule, self._team = schedule, team
+        # A Coulomb network predicts from ten orders of each matrix.
+        checked = len(self._data.batch.numbers) * (1 if model.network.shape.is_smooth else 10)
+        repaid = TRAINED_PER_CHECKED * checked / (ATOMS_PER_PASS * schedule.passes)
+        self._gap, self._schedule, self._team = max(FEWEST_STEPS, repaid), schedule, team
         self._patience, self._n_training = patience, n_training
         self.state: dict[str, Any] = {"mean": [], "best": [], "rows": [], "stale": 0, "due": 1}
 
@@ -77,7 +83,7 @@ class EarlyStopping:
         share = 1.0 if is_last else min(1.0, CHECKS / standing.step)
         state["mean"] = list(torch._foreach_lerp(state["mean"], self._weights, share))
         waited = standing.step - (state["rows"][-1][0] if state["rows"] else 0)
-        if is_last or (CHECKS * standing.fraction >= state["due"] and waited >= FEWEST_STEPS):
+        if is_last or (CHECKS * standing.fraction >= state["due"] and waited >= self._gap):
             errors = self._team.lead(self._validate)
             is_best = all(errors[-1] < row[-1] for row in state["rows"])
             state["stale"] = 0 if is_best else state["stale"] + 1

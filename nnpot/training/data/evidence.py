@@ -9,6 +9,7 @@ from ase.data import covalent_radii
 from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
+from nnpot.errors import NNPotError
 from nnpot.models.model import Model
 from nnpot.runtime.checks import uncovered
 from nnpot.runtime.engine import Engine
@@ -49,7 +50,11 @@ def witnessed(data: Dataset, witness: Model) -> Sizes:
         return Sizes(None, None)
     sample = data.select(covered).sample(max(1, int(WITNESSED_ATOMS / sizes[covered].mean())))
     surface = Engine(witness, device="cpu", compile="never").bind(sample.batch, strict=False)
-    own, labels = surface(sample.batch.positions), sample.labels
+    try:
+        own, labels = surface(sample.batch.positions), sample.labels
+    except NNPotError:
+        # The data check names the structure.
+        return Sizes(None, None)
     (left, free), (own_left, _) = (
         beyond_composition(sample.batch, e) for e in (labels.energy, own.energy)
     )

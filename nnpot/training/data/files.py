@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ase.db
 import ase.io
 import numpy as np
 from ase import Atoms
@@ -74,6 +75,9 @@ def read_raw(source: Path | Iterable[Atoms], keys: Keys) -> Raw:
                 return _from_arrays(arrays, keys)
         if ending in (".xyz", ".extxyz"):
             return _from_atoms(read_xyz(source), keys)
+        if ending == ".db":
+            rows = ase.db.connect(source, use_lock_file=False).select()
+            return _from_atoms((row.toatoms(add_additional_information=True) for row in rows), keys)
         return _from_atoms(ase.io.iread(source, do_not_split_by_at_sign=True), keys)
     except (InputError, MemoryError):
         raise

@@ -21,7 +21,7 @@ REACH = 4.0
 """Å."""
 STRETCH = 1.3
 """A bond is shorter than this multiple of the covalent radii, even in a hot frame."""
-SAME = 1e-5
+SAME = 5e-4
 """Copies differ by less in each of their fingerprints, which allows for the rounding in files."""
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
@@ -86,7 +86,7 @@ def _fingerprints(batch: Batch, pairs: Pairs) -> np.ndarray:
     weights = np.sqrt(batch.numbers[pairs.first] * batch.numbers[pairs.second])
     weights *= (1 - pairs.distances / REACH) ** 2
     owner, terms = batch.owner[pairs.first], (np.cos(k * pairs.distances) for k in range(5))
-    sums = [np.bincount(owner, weights * term, len(batch)) / batch.sizes for term in terms]
+    sums = [np.bincount(owner, weights * term, len(batch)) / batch.sizes**0.5 for term in terms]
     centred = batch.positions - (batch.total(batch.positions) / batch.sizes[:, None])[batch.owner]
     gyration = np.sqrt(batch.total((centred**2).sum(axis=1)) / batch.sizes)
     return np.column_stack([*sums, gyration * ~batch.pbc.any(axis=1)])

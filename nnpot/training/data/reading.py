@@ -28,8 +28,9 @@ from nnpot.units import ENERGY_UNITS, FORCE_UNITS, LENGTH_UNITS, STRESS_UNITS, u
 File: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Dataset | File | Iterable[File] | Iterable[Atoms]
 """What `read_data` returned, one or more files, or structures that carry their labels."""
-TOLERANCE = 1.35
-"""The factor by which two levels of theory may differ on a unit's size."""
+TOLERANCE = 1.25
+"""The factor by which two levels of theory may differ on a unit's size. More is allowed where no
+other unit is near."""
 BONDED = (0.7, 1.3)
 """The range of `bond_ratio` in which coordinates pass for Å."""
 HIGHEST_STRESS = 0.3
@@ -182,9 +183,8 @@ def _length_unit(data: Dataset, stated: str | None) -> str:
     ratio = bond_ratio(data)
     fitting = [name for name, size in LENGTH_UNITS.items() if BONDED[0] < ratio * size < BONDED[1]]
     # Noble gases are farther apart than any bond, but nothing is closer.
-    if (stated is None and fitting != ["angstrom"]) or ratio * LENGTH_UNITS[
-        stated or "angstrom"
-    ] < BONDED[0] - 0.2:
+    is_crushed = ratio * LENGTH_UNITS[stated or "angstrom"] < 0.6
+    if is_crushed or (stated is None and fitting != ["angstrom"]):
         guess = f"They look like {fitting[0]}. " if fitting else ""
         raise InputError(
             f"Taken as Å, its coordinates put atoms {ratio:.2g} bond lengths from their nearest "
@@ -199,15 +199,15 @@ def _settled(
     """The unit that is stated or that has this size, if the two do not disagree."""
     if size is None or (stated is not None and _is_near(size, table[stated])):
         return stated
-    nearest = min(table, key=lambda name: abs(np.log(table[name] / size)))
-    if not _is_near(size, table[nearest]):
+    (gap, nearest), (next_gap, _), *_ = sorted((abs(np.log(table[k] / size)), k) for k in table)
+    if not _is_near(size, table[nearest]) and 4 * gap > next_gap:
         if stated is not None:
             return stated
         raise InputError(
             f"The size of its {label} fits no unit: 1 would be {size:.2g} in eV and Å. State the "
             f"unit with --{label}-unit."
         )
-    if stated is not None:
+    if stated not in (None, nearest):
         raise InputError(
             f"The numbers show its {label} to be in {nearest}, not in {stated}. Correct "
             f"--{label}-unit, or leave it out."
