@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from nnpot.simulation.job import Run, md
     from nnpot.training.data.reading import read_data
     from nnpot.training.evaluation import Evaluation, evaluate
-    from nnpot.training.job import CrossValidation, Trained, cross_validate, train
+    from nnpot.training.job import Trained
+    from nnpot.training.own import CrossValidation, check_data, cross_validate, train
 
 __all__ = [
     "Analysis",
@@ -37,6 +38,7 @@ __all__ = [
     "TorchModel",
     "Trained",
     "analyze",
+    "check_data",
     "cross_validate",
     "evaluate",
     "explain",
@@ -66,11 +68,12 @@ __getattr__, __dir__ = lazy_names(
     md="simulation.job",
     Run="simulation.job",
     export="simulation.export",
+    check_data="training.own",
     read_data="training.data.reading",
     evaluate="training.evaluation",
     Evaluation="training.evaluation",
-    train="training.job",
+    train="training.own",
     Trained="training.job",
-    cross_validate="training.job",
-    CrossValidation="training.job",
+    cross_validate="training.own",
+    CrossValidation="training.own",
 )

@@ -39,7 +39,7 @@ def test_the_commands_train_resume_and_evaluate(nnpot, tmp_path):
     command = ["train", "dft.extxyz", "--out", "run", "--epochs", 40, "--test", "20%"]
     command += ["--architecture", ",".join(f"{k}={value}" for k, value in SMALL.items())]
     status, printed, _ = nnpot(*command, "--check")
-    assert (status, (tmp_path / "run/model.safetensors").exists()) == (0, False)
+    assert (status, (tmp_path / "run").exists()) == (0, False)
     assert "43 for training, 5 for validation, 12 for test" in printed
     assert nnpot(*command) == nnpot(*command)
     errors = pd.read_csv("run/errors.csv", index_col=0)["mae"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -36,7 +38,10 @@ def progress_bar(in_femtoseconds: Sequence[str] = ()) -> Iterator[Progress]:
     The stages `in_femtoseconds` show their speed.
     """
     console, columns = Console(stderr=True), (*Bars.get_default_columns(), _Speed())
-    with Bars(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    # Under torchrun, only the first process shows one.
+    shown = console.is_terminal and os.environ.get("RANK", "0") == "0"
+    options = {"transient": True, "redirect_stdout": sys.stdout.isatty(), "disable": not shown}
+    with Bars(*columns, console=console, **options) as bars:  # type: ignore[arg-type]
 
         def update(stage: str, done: int, total: int | None) -> None:
             if not bars.tasks or bars.tasks[0].description != stage:

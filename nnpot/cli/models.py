@@ -1,16 +1,16 @@
-"""The commands that make and describe models."""
+"""The commands that make a model from a teacher, and fit its read-outs."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from nnpot.cli.options import Charge, Device, ModelFile, Out, Overwrite, Scheduler
+from nnpot.cli.info import info
+from nnpot.cli.options import Charge, Device, Json, ModelFile, Out, Overwrite, Scheduler
+from nnpot.cli.output import if_stopped, resuming
 from nnpot.errors import InputError
 from nnpot.files import check_folder
-from nnpot.progress import silent
 
 
 def distill(
@@ -31,6 +31,7 @@ def distill(
     seed: Annotated[int, Option(help="For the sampling and the order of training.")] = 0,
     device: Device = "auto",
     scheduler: Scheduler = None,
+    as_json: Json = False,
 ) -> None:
     """Train or fine-tune a model for your molecules. Repeat the command to resume it.
 
@@ -54,7 +55,7 @@ def distill(
     )
     base = None if start is None else load(None if start == "bundled" else start)
     source = find_external(teacher)
-    with progress_bar() if is_first() else nullcontext(silent) as progress:
+    with if_stopped(resuming), progress_bar() as progress:
         structures = (
             Library.around(read_smiles(molecules))
             if general
@@ -71,8 +72,9 @@ def distill(
             progress=progress,
         )
     if is_first():
-        info(out / job.MODEL_FILE)
-        typer.echo(f"\nThe model is {out / job.MODEL_FILE}")
+        info(out / job.MODEL_FILE, as_json)
+        if not as_json:
+            typer.echo(f"\nThe model is {out / job.MODEL_FILE}")
 
 
 def refit(
@@ -87,6 +89,7 @@ def refit(
     n_ring_structures: Annotated[int, Option(min=20, help="How many GFN2-xTB labels.")] = 6000,
     device: Device = "auto",
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Fit a model's uncertainty, ring read-out and probe calibrations again.
 
@@ -110,41 +113,4 @@ def refit(
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     fitted.save(out)
-    info(out)
-
-
-def info(model: ModelFile = None) -> None:
-    """Describe a model, and what this machine can run it on. The bundled one has a model card."""
-    from importlib.metadata import version
-    from importlib.util import find_spec
-
-    from nnpot.cli.display import show_card
-    from nnpot.runtime.engine import Engine
-    from nnpot.runtime.programs import cache_folder, find_compiler
-
-    engine = Engine(model, bare=True)
-    found, shape = engine.model, engine.network.shape
-    reach = f"{shape.cutoff:g} Å"
-    reach += f"; {shape.long_cutoff:g} Å for Coulomb and dispersion" * (shape.family == "nnpot")
-    lines = {
-        "nnpot": f"{version('nnpot')}, torch {version('torch')}",
-        "model": found.description,
-        "level of theory": found.level_of_theory,
-        "elements": " ".join(found.symbols),
-        "total charge": "{:+d} to {:+d}".format(*found.charge_range)
-        + ", closed shells" * found.closed_shells,
-        "family": shape.family + f", as a correction to {found.baseline}" * bool(found.baseline),
-        "cutoff": reach if shape.is_smooth else f"none; up to {shape.largest} atoms",
-        **{
-            f"{name} error": f"{c.error:.2g} {c.unit} RMS on {c.n_cases} of {c.reference}"
-            for name, c in found.calibrations.items()
-        },
-        "device": engine.device,
-        "compiler": find_compiler() or "none; install g++ to run several times faster",
-        "compiled code": f"{'ready' if engine.compiled else 'not built yet'}, in {cache_folder()}",
-        "OpenMM bridges": "torch, python" if find_spec("openmmtorch") else "python",
-    }
-    for name, value in lines.items():
-        typer.echo(f"{name:<17}{value}")
-    if model is None:
-        show_card()
+    info(out, as_json)

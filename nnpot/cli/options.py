@@ -17,6 +17,7 @@ Scheduler = Annotated[
     str | None, Option(help="A Dask scheduler's address. Default: this machine's cores.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Top = Annotated[Path | None, Option(help="The topology, if the file has none.")]
 Template = Annotated[str | None, Option(help="SMILES or SDF, for bond orders.")]
 Elements = Annotated[str, Option(help="By atom name, as in CL1=Cl,LP1=none.")]

@@ -11,12 +11,14 @@ from nnpot.cli.options import (
     Charge,
     Device,
     Elements,
+    Json,
     Out,
     Overwrite,
     Template,
     Top,
     by_name,
 )
+from nnpot.cli.output import if_stopped, print_json
 
 Number = float | None
 Select = Annotated[str | None, Option(help="The model's atoms, in mdtraj's syntax.")]
@@ -68,6 +70,7 @@ def md(
     bridge: Annotated[str, Option(help="auto, python, torch or graph.")] = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Simulate a molecule or a cell: alone, in classical water, or in a protein.
 
@@ -78,47 +81,48 @@ def md(
     from nnpot.simulation.job import md as simulate
     from nnpot.simulation.loop import STAGES
 
-    try:
-        with progress_bar(in_femtoseconds=STAGES) as progress:
-            run = simulate(
-                molecule,
-                out=out,
-                resume=resume,
-                overwrite=overwrite,
-                model=model,
-                device=device,
-                platform=platform,
-                bridge=bridge,
-                progress=progress,
-                duration_ps=time,
-                ensemble=ensemble,
-                engine=engine,
-                temperature_k=temperature,
-                pressure_bar=pressure,
-                timestep_fs=timestep,
-                friction_per_ps=friction,
-                hydrogen_mass=hydrogen_mass,
-                seed=seed,
-                save_every_fs=save_every,
-                format=format,
-                solvate=solvate or None,
-                protein=protein,
-                system=system,
-                select=select,
-                record=record,
-                top=top,
-                template=template,
-                elements=by_name(elements) or None,
-                charge=charge,
-                padding_angstrom=padding,
-                ligand_field=ligand_field,
-                minimise=minimise,
-                equilibrate_ps=equilibrate,
-            )
-    except KeyboardInterrupt:
-        if (out / CHECKPOINT).exists():
-            typer.echo("nnpot: Stopped. Add --resume to go on.", err=True)
-        raise
+    def advice() -> str:
+        return "Add --resume to go on." * (out / CHECKPOINT).exists()
+
+    with if_stopped(advice), progress_bar(in_femtoseconds=STAGES) as progress:
+        run = simulate(
+            molecule,
+            out=out,
+            resume=resume,
+            overwrite=overwrite,
+            model=model,
+            device=device,
+            platform=platform,
+            bridge=bridge,
+            progress=progress,
+            duration_ps=time,
+            ensemble=ensemble,
+            engine=engine,
+            temperature_k=temperature,
+            pressure_bar=pressure,
+            timestep_fs=timestep,
+            friction_per_ps=friction,
+            hydrogen_mass=hydrogen_mass,
+            seed=seed,
+            save_every_fs=save_every,
+            format=format,
+            solvate=solvate or None,
+            protein=protein,
+            system=system,
+            select=select,
+            record=record,
+            top=top,
+            template=template,
+            elements=by_name(elements) or None,
+            charge=charge,
+            padding_angstrom=padding,
+            ligand_field=ligand_field,
+            minimise=minimise,
+            equilibrate_ps=equilibrate,
+        )
+    if as_json:
+        files = {"trajectory": run.trajectory, "topology": run.topology}
+        return print_json(**files, ns_per_day=run.ns_per_day, notes=run.notes, log=run.log)
     show_run(run)
 
 
@@ -136,6 +140,7 @@ def export(
     model: AnyModel = None,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Write a file that openmmtorch.TorchForce runs where nnpot is not installed.
 
@@ -155,6 +160,8 @@ def export(
         dtype=dtype,
         overwrite=overwrite,
     )
+    if as_json:
+        return print_json(file=out, atoms=region.atoms.tolist(), charge=int(region.charge))
     typer.echo(
         f"{out} describes {len(region.atoms)} atoms, with a total charge of {region.charge}."
     )

@@ -1,16 +1,16 @@
 """The commands that train and test on a user's own labels."""
 
 import json
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from nnpot.cli.options import Device, ModelFile, Out, Overwrite
+from nnpot.cli.options import Device, Json, ModelFile, Overwrite
+from nnpot.cli.output import if_stopped, print_json, resuming
 from nnpot.errors import InputError
-from nnpot.progress import silent
 
 Data = Annotated[list[Path], Argument(help="Extended XYZ, ASE databases or .npz files.")]
 Key = Annotated[str | None, Option(help="Its name in the file, or none. Default: detected.")]
@@ -23,7 +23,7 @@ HeldOut = Annotated[
 def train(
     context: typer.Context,
     data: Data,
-    out: Out,
+    out: Annotated[Path | None, Option(help="The folder for the model and its tests.")] = None,
     start: Annotated[str | None, Option("--from", help="'bundled', or a model file.")] = None,
     family: Annotated[
         str, Option(help="nnpot, dtnn, schnet, coulomb-kernel or coulomb-network.")
@@ -53,6 +53,7 @@ def train(
     forces_unit: Unit = None,
     stress_unit: Unit = None,
     device: Device = "auto",
+    as_json: Json = False,
 ) -> None:
     """Train or fine-tune a model on your own labels. Repeat the command to resume it.
 
@@ -61,33 +62,48 @@ def train(
     from dataclasses import fields
 
     from nnpot.cli.display import progress_bar, show_errors
-    from nnpot.training import job
+    from nnpot.training import own
+    from nnpot.training.folder import MODEL_FILE
     from nnpot.training.settings import Settings
     from nnpot.training.team import is_first
 
+    if out is None and not check:
+        raise InputError("Give a folder for the model with --out.")
     if folds is not None and test is not None:
         raise InputError("Each fold is tested in turn. Leave out --test or --folds.")
     options = {field.name: context.params[field.name] for field in fields(Settings)}
     options["architecture"] = _numbers(architecture)
 
-    def on_check(lines: list[str]) -> None:
-        print(*lines, sep="\n", flush=True)
-        if check:
-            raise typer.Exit
+    notes: list[str] = []
 
-    with progress_bar() if is_first() else nullcontext(silent) as progress:
+    def on_check(lines: list[str]) -> None:
+        notes.extend(lines)
+        if not as_json:
+            print(*lines, sep="\n", flush=True)
+
+    with if_stopped(resuming), progress_bar() as progress:
         progress("Reading", 0, None)
         labelled = _read(context, data, start)
-        options |= {"start": start, "device": device, "progress": progress, "on_check": on_check}
-        options["validation"] = _held_out(context, validation, start)
+        options |= {"start": start, "validation": _held_out(context, validation, start)}
         if folds is None:
-            result = job.train(labelled, out, test=_held_out(context, test, start), **options)
-            errors, where = result.errors, f"The model is {out / job.MODEL_FILE}"
+            options["test"] = _held_out(context, test, start)
+        if check or out is None:
+            on_check(own.check_data(labelled, **options))
+            return print_json(notes=notes) if as_json else None
+        options |= {"device": device, "progress": progress, "on_check": on_check}
+        if folds is None:
+            result = own.train(labelled, out, **options)
+            runs, errors, title = [result], result.errors, f"Errors on the {result.role} set"
         else:
-            errors = job.cross_validate(labelled, out, folds=folds, **options).errors
-            where = f"Each fold's model is in {out}"
-    if is_first():
-        show_errors(f"Errors on the {'folds' if folds else f'{result.role} set'}", errors, where)
+            crossed = own.cross_validate(labelled, out, folds=folds, **options)
+            runs, errors, title = crossed.folds, crossed.errors, f"Errors over {folds} folds"
+    models = [str(run.folder / MODEL_FILE) for run in runs]
+    if is_first() and as_json:
+        print_json(models=models, tested_on=runs[0].role, errors=errors, notes=notes)
+    elif is_first():
+        show_errors(
+            title, errors, f"The models are in {out}" if folds else f"The model is {models[0]}"
+        )
 
 
 def evaluate(
@@ -106,6 +122,7 @@ def evaluate(
     stress_unit: Unit = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Measure a model's errors on labelled structures.
 
@@ -119,6 +136,8 @@ def evaluate(
         options: dict[str, Any] = {"split": split, "out": out, "overwrite": overwrite}
         labelled = _read(context, data, model)
         result = evaluation.evaluate(labelled, model, device=device, progress=progress, **options)
+    if as_json:
+        return print_json(errors=result.errors, notes=result.notes)
     print(*result.notes, sep="\n")
     show_errors("Errors", result.errors, f"The parity plot is {out / 'parity.png'}" if out else "")
 
