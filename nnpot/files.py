@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from nnpot.errors import InputError
@@ -19,6 +20,13 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def unfinished(folder: Path, suffix: str) -> Path:
+    """A free name for what a stopped job leaves, in a folder that now exists."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = (folder / f"unfinished{number}{suffix}" for number in count(1))
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def check_folder(folder: Path, names: tuple[str, ...], *, overwrite: bool) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from ase import Atoms
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,8 +47,6 @@ def test_the_bundled_model_is_small_and_complete(trained):
 @pytest.mark.parametrize("name", ["format1", "format2", "bundled"])
 def test_stored_models_still_give_their_energies(name):
     """Pitfalls 33 and 34. The ``format*.safetensors`` files must never be written again."""
-    from ase import Atoms
-
     model = nnpot.load(None if name == "bundled" else DATA / f"{name}.safetensors")
     for case in json.loads((DATA / "pinned.json").read_text()):
         atoms = exact(
@@ -58,6 +57,15 @@ def test_stored_models_still_give_their_energies(name):
         assert_close(
             nnpot.analyze(atoms, probes=[], model=model).rings.score, case[name]["rings"], 1e-4
         )
+
+
+@pytest.mark.parametrize("family", ["dtnn", "schnet", "coulomb-kernel", "coulomb-network"])
+def test_stored_classic_models_still_give_their_results(family):
+    """The files in ``format3`` must never be written again. That of SchNet corrects GFN2-xTB."""
+    water = Atoms("OHH", [(0, 0, 0), (0.97, 0, 0), (-0.25, 0.92, 0)])
+    atoms = exact(water, DATA / f"format3/{family}.safetensors")
+    for name, value in json.loads((DATA / "format3/pinned.json").read_text())[family].items():
+        assert_close(atoms.calc.get_property(name, atoms), value, 1e-4)
 
 
 class Trap:

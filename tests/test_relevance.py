@@ -103,7 +103,7 @@ def textbook(model, atoms, rule):
         summed = shape.radial * channels
         sent = dense(own["send"][:, :channels], state)
         basis = np.einsum("abw,awj->abj", geometry.basis.numpy(), to_atom).reshape(-1, n)
-        sums = layer((kron(csr_array(basis), eye_array(channels)), sent))
+        sums = layer((kron(csr_array(basis), eye_array(channels), format="csr"), sent))
         scalars = layer((each(np.eye(9 * summed)[:, :summed]), sums))
         directed = layer((each(np.eye(9 * summed)[:, summed:]), sums))
         terms = [(by_degree(own["vectors"][:summed], own["tensors"][:summed]), directed)]
@@ -116,7 +116,8 @@ def textbook(model, atoms, rule):
             falloff = np.einsum("awc,awj->caj", geometry.falloff.numpy(), to_atom)
             picks = np.eye(shape.passed)
             spread = sum(
-                kron(f, np.kron(np.eye(8), np.diag(p))) for f, p in zip(falloff, picks, strict=True)
+                kron(csr_array(f), np.kron(np.eye(8), np.diag(p)))
+                for f, p in zip(falloff, picks, strict=True)
             )
             mixing = by_degree(own["vectors"][summed:], own["tensors"][summed:])
             terms.append((mixing, layer((spread, outgoing))))

@@ -14,6 +14,7 @@ import pytest
 import torch
 
 import nnpot
+from labels import labelled
 from nnpot.models.config import Architecture
 from nnpot.models.network import Network
 from nnpot.runtime import programs
@@ -59,7 +60,9 @@ def each_process(out):
     model = job.distill([molecule("F")], teacher(), folder / "run", budget=budget, **options)
     with pytest.raises(nnpot.InputError, match="differs in its"):
         job.distill([molecule("O")], teacher(), folder / "run", budget=budget, **options)
-    torch.save([weights, model.network.embedding.detach()], out / f"{team.rank}.pt")
+    own = nnpot.train(labelled(["O"], 30), folder / "own", family="dtnn", epochs=8, device="cpu")
+    embeddings = (own.network.embedding.detach() for own in (model, own.model))
+    torch.save([weights, *embeddings], out / f"{team.rank}.pt")
 
 
 def test_two_processes_equal_one_and_only_the_first_writes(tmp_path):

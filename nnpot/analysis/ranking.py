@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,6 +41,7 @@ def rank(
     device: str | torch.device = "auto",
     scheduler: str | None = None,
     progress: Progress = silent,
+    on_stop: Callable[[pd.DataFrame], None] | None = None,
 ) -> pd.DataFrame:
     """Order molecules, each at its lowest conformer. Those without a score come last, with a note.
 
@@ -58,6 +59,8 @@ def rank(
         Score each molecule's lowest tautomer, and not the one given.
     scheduler
         The address of a Dask cluster. Without one, a long job uses this machine's cores.
+    on_stop
+        After Ctrl-C, it is given the ranking of the molecules so far.
     """
     by = by.strip().lower()
     try:
@@ -78,9 +81,18 @@ def rank(
     with Workers(scheduler) as workers:
         job = partial(_rows, engine, by, probes, group, tautomers)
         results = workers.map(job, (_task(engine, entry) for entry in entries))
-        for number, entry in enumerate(entries):
-            progress("Ranking", number, len(entries))
-            rows += [{"entry": number, "name": entry.name, **row} for row in next(results)]
+        try:
+            for number, entry in enumerate(entries):
+                progress("Ranking", number, len(entries))
+                rows += [{"entry": number, "name": entry.name, **row} for row in next(results)]
+        except KeyboardInterrupt:
+            if on_stop is not None and rows:
+                on_stop(_table(rows, by))
+            raise
+    return _table(rows, by)
+
+
+def _table(rows: list[dict[str, object]], by: str) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"score": float, "error": float})
     if by == "stability":
         table["score"] -= table.groupby("among")["score"].transform("max")

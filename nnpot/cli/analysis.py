@@ -1,6 +1,6 @@
 """The commands that rank rings and sites."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,6 +9,7 @@ from nnpot.cli.options import (
     Charge,
     Device,
     Elements,
+    Json,
     Out,
     Overwrite,
     Scheduler,
@@ -16,8 +17,9 @@ from nnpot.cli.options import (
     Top,
     by_name,
 )
+from nnpot.cli.output import if_stopped, print_json
 from nnpot.errors import InputError
-from nnpot.files import check_folder, check_inputs, is_among
+from nnpot.files import check_folder, check_inputs, is_among, unfinished
 
 Probes = Annotated[str, Option(help="Probes to use, separated by commas, or 'none'.")]
 Tautomers = Annotated[bool, Option("--tautomers", help="Use the lowest tautomer, not the given.")]
@@ -38,6 +40,7 @@ def run(
     model: AnyModel = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Find a molecule's lowest conformer, simulate it, and rank its rings and sites.
 
@@ -58,10 +61,14 @@ def run(
     check_folder(out, written, overwrite=overwrite)
     engine = open_engine(model, device=device)
     subject = open_source(molecule, engine.model, Reading(charge=charge))
-    with progress_bar() as progress, folder.writing_trajectory(out) as file:
+    with (
+        folder.writing_trajectory(out) as file,
+        if_stopped(lambda: f"The frames so far are in {file.name}." * bool(file.tell())),
+        progress_bar() as progress,
+    ):
         analysis = run_job(engine, subject, settings, names, file, progress, tautomers=tautomers)
         folder.write_folder(analysis, out, overwrite=overwrite)
-    show(analysis, out)
+    show(analysis, out, as_json=as_json)
 
 
 def analyze(
@@ -80,6 +87,7 @@ def analyze(
     device: Device = "auto",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Rank the rings and sites of a trajectory, and explain its energy.
 
@@ -107,7 +115,7 @@ def analyze(
     if (out / TRAJECTORY).exists() and not is_among(out, (TRAJECTORY,), trajectory):
         analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
     write_folder(analysis, out, overwrite=overwrite)
-    show(analysis, out)
+    show(analysis, out, as_json=as_json)
 
 
 def rank(
@@ -120,6 +128,7 @@ def rank(
     device: Device = "auto",
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Order molecules by their most aromatic ring, their strongest site, or their stability.
 
@@ -132,7 +141,13 @@ def rank(
 
     check_inputs(out, (RANKING,), *molecules)
     check_folder(out, (RANKING,), overwrite=overwrite)
-    with progress_bar() as progress:
+    left: list[str] = []
+
+    def keep(so_far: Any) -> None:
+        write_table(so_far, path := unfinished(out, ".csv"))
+        left.append(f"The molecules so far are ranked in {path}.")
+
+    with if_stopped(lambda: "".join(left)), progress_bar() as progress:
         table = rank_library(
             molecules,
             by,
@@ -142,12 +157,15 @@ def rank(
             device=device,
             scheduler=scheduler,
             progress=progress,
+            on_stop=keep,
         )
     unranked = table[table["rank"].isna()]
     if len(unranked) == len(table):
         raise InputError(f"No molecule could be ranked. {table['name'][0]}: {table['note'][0]}")
     out.mkdir(parents=True, exist_ok=True)
     write_table(table, out / RANKING)
+    if as_json:
+        return print_json(file=out / RANKING, ranking=table)
     notes = [f"{len(unranked)} molecule(s) have no rank; the file says why."] * bool(len(unranked))
     show_tables(notes, library_rankings(table), f"The ranking is {out / RANKING}")
 

@@ -19,6 +19,7 @@ from rich.progress import ProgressColumn, Task
 from rich.table import Table
 from rich.text import Text
 
+from nnpot.cli.output import print_json
 from nnpot.progress import NS_PER_DAY, Progress
 
 if TYPE_CHECKING:
@@ -92,10 +93,13 @@ def show_card() -> None:
     Console(width=100).print("", Markdown(text, hyperlinks=False))
 
 
-def show(analysis: Analysis, folder: Path) -> None:
-    """Print the notes and the head of each ranking."""
+def show(analysis: Analysis, folder: Path, *, as_json: bool) -> None:
+    """Print the notes and the head of each ranking, or all of them as JSON."""
     from nnpot.report.tables import rankings
 
+    if as_json:
+        tables = {name: getattr(analysis, name) for name in ("rings", "sites", "residues")}
+        return print_json(report=folder / "report.html", notes=analysis.notes, **tables)
     notes = analysis.notes + ["There is no ring of four to eight atoms."] * (
         not analysis.graph.rings
     )

@@ -67,7 +67,7 @@ class Binding:
         cuts = np.flatnonzero((np.diff(run) > 0) | alone[1:] | alone[:-1]) + 1
         parts = map(batch.select, np.split(np.arange(len(batch)), cuts)) if len(cuts) else [batch]
         # Each graph keeps its own memory, and a block of a longer batch hides its launches anyway.
-        self._blocks = [_Block(engine, part, records=not len(cuts)) for part in parts]
+        self._blocks = [_Block(engine, part, is_alone=not len(cuts)) for part in parts]
         self._cuts = batch.starts[cuts]
 
     @property
@@ -131,9 +131,9 @@ class Binding:
 class _Block:
     """Structures that go through the network together."""
 
-    def __init__(self, engine: Engine, batch: Batch, *, records: bool) -> None:
+    def __init__(self, engine: Engine, batch: Batch, *, is_alone: bool) -> None:
         kind = Molecules if are_small(batch)[0] else Searched
-        self._engine, self._records, self._cell = engine, records, batch.cells[0]
+        self._engine, self._is_alone, self._cell = engine, is_alone, batch.cells[0]
         self._kept = kind(engine.network.shape, batch, engine.dtype, engine.device)
         self._threads = None if TUNING[engine.device.type].records else Threads(len(batch.numbers))
         self._heap = LargeArrays() if self._threads and len(batch.numbers) > LARGE else None
@@ -150,20 +150,22 @@ class _Block:
         function = self._engine.function(plain)
         if self._threads is None:
             with full_precision():
-                return self._on_gpu(function, positions, cell, hidden)
-        with self._threads as threads:
-            self._kept.update(positions, cell)
-            if threads.used > 1 and function.runner is not None:
-                shared = self._engine.function(plain, threaded=True)
-                shared.poll()
-                function = function if shared.runner is None else shared
-            threads.start_clock()
-            packed, *layers = function(self._kept.inputs(torch.from_numpy(positions))[0])
-        return packed.numpy(), [layer.numpy() for layer in layers] if hidden else ()
+                packed, layers = self._on_gpu(function, positions, cell)
+        else:
+            with self._threads as threads:
+                self._kept.update(positions, cell)
+                if threads.used > 1 and function.runner is not None:
+                    shared = self._engine.function(plain, threaded=True)
+                    shared.poll()
+                    function = function if shared.runner is None else shared
+                threads.start_clock()
+                first, *layers = function(self._kept.inputs(torch.from_numpy(positions))[0])
+            packed = first.numpy()
+        return packed, [layer.numpy(force=True) for layer in layers] if hidden else ()
 
     def _on_gpu(
-        self, function: Function, positions: np.ndarray, cell: np.ndarray, hidden: bool
-    ) -> Parts:
+        self, function: Function, positions: np.ndarray, cell: np.ndarray
+    ) -> tuple[np.ndarray, Sequence[Tensor]]:
         kept = self._kept
         kept.update(positions, cell)
         function.poll()
@@ -176,17 +178,14 @@ class _Block:
             packed, *layers = function.run(inputs)
             return packed if fits is None else torch.where(fits, packed, torch.nan), *layers
 
-        if self._replay is None and self._records and self._repeats > CALLS_BEFORE_RECORDING:
+        if self._replay is None and self._is_alone and self._repeats > CALLS_BEFORE_RECORDING:
             self._replay = Replay(step, positions, self._engine.device)
         if self._replay is not None:
             packed, layers = self._replay(positions)
             # After an overflow all is NaN, and the call below makes room.
             if not math.isnan(packed[0]):
                 self.replays += 1
-                return packed, [layer.numpy(force=True) for layer in layers] if hidden else ()
-        first, *layers = function.run(
-            kept.inputs(torch.from_numpy(positions).to(self._engine.device))[0]
-        )
-        return first.numpy(force=True), [
-            layer.numpy(force=True) for layer in layers
-        ] if hidden else ()
+                return packed, layers
+        on_device = torch.from_numpy(positions).to(self._engine.device)
+        first, *layers = function.run(kept.inputs(on_device)[0])
+        return first.numpy(force=True), layers

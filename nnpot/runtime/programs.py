@@ -123,9 +123,14 @@ class Program:
         if self.path not in _loaded and self.path.exists():
             try:
                 _loaded[self.path] = _open_package(self.path, torch.device(self.device))
-            except (zipfile.BadZipFile, zlib.error, RuntimeError, OSError):
+            except (zipfile.BadZipFile, zlib.error, RuntimeError):
                 with contextlib.suppress(OSError):
                     self.path.unlink()
+            except OSError as error:
+                say_once(
+                    f"nnpot is several times slower, as it cannot unpack its compiled code: "
+                    f"{error}. Set TMPDIR to a folder that has room."
+                )
         return _loaded.get(self.path)
 
     def poll(self) -> Runner | None:
