@@ -94,7 +94,8 @@ class Settings:
             usual = Schedule(passes=4, learning_rate=1e-3, weight_decay=0.02, energy_weight=(1, 1))
         elif not training.has("forces"):
             passes = int(np.clip(per_epoch / 100, 1, 4))
-            usual = Schedule(passes=passes, learning_rate=4e-3, energy_weight=(1, 1), rounding=0.5)
+            rate = 4e-3 if self.family == "nnpot" else 8e-3
+            usual = Schedule(passes=passes, learning_rate=rate, energy_weight=(1, 1), rounding=0.5)
         else:
             passes = int(np.clip(per_epoch / 500, 1, 4))
             # Weights forget over some twenty epochs, which keeps small sets from being memorised.
