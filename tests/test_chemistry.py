@@ -17,7 +17,7 @@ COP(=O)([O-])[O-] C[P+](C)(C)C c1cc[nH+]cc1 c1c[nH+]c[nH]1 [O-]c1ccccc1 NC(N)=[N
 [NH3+]CC(=O)[O-] [NH3+]CC[NH3+] CN=[N+]=[N-] C[N+]#[C-] [O-][n+]1ccccc1 O=C1C=CC(=O)C=C1 [Cl-]
 C[NH3+].[Cl-] [OH3+] [OH-] Cc1nn[n-]n1 CC(=O)[N-]S(C)(=O)=O [O-][N+](=O)[O-] CC(N)=S c1cc[o+]cc1
 C[n+]1ccsc1 [C-]#N [C-]#[O+] CC(=O)C=C(C)[O-] [O-]S([O-])(=O)=O c1ccc2cc3ccccc3cc2c1 CC#N
-O=[N+]([O-])c1nccn1CCC[n+]1cccc2ccccc21
+O=[N+]([O-])c1nccn1CCC[n+]1cccc2ccccc21 CC(=O)C(C)=O NC(=O)C(N)=O Cn1cnc2c1c(=O)n(C)c(=O)n2C
 """.split()
 
 
@@ -43,6 +43,15 @@ def test_a_carbon_ion_of_either_sign_is_not_guessed(smiles):
     ["C[n+]1ccc(cc1)-c1cc[n+](C)cc1", "[O-]c1ccc([O-])cc1", "c1c[nH+]cc[nH+]1", "CN1C=CN(C)[C]1"],
 )
 def test_a_geometry_that_contradicts_the_likeliest_charge_is_not_overruled(smiles):
+    atoms = molecule(smiles, 0)
+    with pytest.raises(InputError, match="unclear"):
+        infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None])
+
+
+@pytest.mark.parametrize(
+    "smiles", ["[O-]c1c([O-])c(=O)c1=O", "[O-]C1=C([O-])C(=O)C(=O)C1=O", "[O-]c1ccccc1[O-]"]
+)
+def test_a_dianion_does_not_pass_as_its_neutral_twin(smiles):
     atoms = molecule(smiles, 0)
     with pytest.raises(InputError, match="unclear"):
         infer_charge(Graph.from_atoms(atoms), frames=atoms.positions[None])

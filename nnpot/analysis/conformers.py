@@ -11,7 +11,6 @@ from rdkit import Chem
 from nnpot.analysis.subject import Subject
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.isomers import conformers, tautomers
-from nnpot.chemistry.smiles import parse_smiles
 from nnpot.chemistry.template import apply_template, matching_atoms, plain_smiles, to_molecule
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
@@ -50,11 +49,7 @@ def searched(
     given = subject.first_frame()
     if subject.lewis is None:
         raise InputError("No bond orders fit the structure, so it cannot be searched. Give SMILES.")
-    molecule = (
-        parse_smiles(subject.name)
-        if subject.built
-        else to_molecule(subject.graph, subject.lewis, given)
-    )
+    molecule = subject.sketch or to_molecule(subject.graph, subject.lewis, given)
     forms = [molecule, *(tautomers(molecule) if with_tautomers else ())]
     forms[1:] = [form for form in forms[1:] if holding is None or matching_atoms(form, holding)]
     starts = [(0, given), *((k, own) for k, form in enumerate(forms) for own in conformers(form))]

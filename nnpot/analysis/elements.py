@@ -24,8 +24,16 @@ IONS = {
     "IOD": "I",
 }
 """By the letters of their names, in residues of one atom."""
-SHORTEST_TO_A_HALOGEN = 1.6
-"""Å. A carbon or boron has a nearer neighbour than this, and a chlorine or bromine has none."""
+MISTAKEN = {"CL": (6, 1.6), "BR": (5, 1.6), "FE": (9, 1.6), "SI": (16, 0.0), "SE": (16, 0.0)}
+"""Names whose first letter is another element: its number, and the Å within which it is bonded."""
+
+
+def element_by_name(name: str) -> mdtraj.element.Element:
+    """Of an atom's name or type: Cl is chlorine, CA carbon, and 1HB hydrogen; or else virtual."""
+    letters = re.sub(r"^\d*([A-Za-z]*).*", r"\1", name)
+    symbol = letters if letters in atomic_numbers else letters[:1].upper().replace("D", "H")
+    number = 0 if letters.upper().startswith(("DU", "DM")) else atomic_numbers.get(symbol, 0)
+    return mdtraj.element.Element.getByAtomicNumber(number)
 
 
 def settle_elements(
@@ -67,11 +75,10 @@ def _implied(atom: Atom, first: Atoms) -> int | None:
     letters = re.sub("[^A-Z]", "", atom.name.upper())
     if atom.residue.n_atoms == 1 and letters in IONS:
         return atomic_numbers[IONS[letters]]
-    if letters[:2] in ("CL", "BR") and first.numbers[atom.index] in (0, 5, 6):
+    # Any name may begin with SI or SE, but only the halogens' go on with other letters.
+    key = letters[:2] if letters[:2] in ("CL", "BR") else letters
+    if key in MISTAKEN and first.numbers[atom.index] in (0, MISTAKEN[key][0]):
         others = [other.index for other in atom.residue.atoms if other is not atom]
-        if (
-            others
-            and first.get_distances(atom.index, others, mic=True).min() > SHORTEST_TO_A_HALOGEN
-        ):
-            return atomic_numbers[letters[:2].capitalize()]
+        if others and first.get_distances(atom.index, others, mic=True).min() > MISTAKEN[key][1]:
+            return atomic_numbers[key.capitalize()]
     return None

@@ -2,43 +2,31 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import NamedTuple
 
-import ase.io
 import mdtraj
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
-from mdtraj.formats.registry import FormatRegistry
 from rdkit import Chem
 
-from nnpot.analysis.pdb import read_pdb
+from nnpot.analysis.named import check_same
 from nnpot.chemistry.electrons import check_singlet, stated_charge
 from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.text_formats import (
-    molfile_records,
-    read_gaussian_input,
-    read_xyz,
-    record_atoms,
-)
+from nnpot.chemistry.molfiles import is_sketch, with_hydrogens
+from nnpot.chemistry.records import check_size
+from nnpot.chemistry.smiles import embed
 from nnpot.chemistry.whole import is_real_box
-from nnpot.errors import InputError, reason_of
+from nnpot.errors import InputError
 from nnpot.units import ANGSTROM_PER_NM
 
 CHUNK = 100
 """Frames that are read at once."""
-WITH_TOPOLOGY = (".pdb", ".pdb.gz", ".gro", ".h5", ".lh5", ".mol2", ".cif", ".pdbx", ".arc", ".gsd")
-RESTARTS = (".ncrst", ".inpcrd", ".rst7", ".restrt")
-BINARY = (".dcd", ".xtc", ".trr", ".nc", ".ncdf", ".netcdf")
-WITHOUT_TOPOLOGY = (*BINARY, *RESTARTS, ".dtr", ".lammpstrj", ".mdcrd", ".crd")
 SHARPEST_ANGLE = 25.0
 """Degrees. No simulation has a box with a sharper one."""
-MOLFILES = (".sdf", ".sd", ".mol")
 
 
 class Chunk(NamedTuple):
@@ -77,6 +65,10 @@ class Stream:
         With bond orders and hydrogens, if the input has those.
     notes
         What was done to the input that its user should know.
+    built
+        Whether nnpot made the geometry, from `molecule`.
+    n_frames
+        If that is known before they are read, and else 0.
     """
 
     first: Atoms
@@ -86,6 +78,8 @@ class Stream:
     topology: mdtraj.Topology | None = None
     molecule: Chem.Mol | None = None
     notes: list[str] = field(default_factory=list)
+    built: bool = False
+    n_frames: int = 0
 
 
 def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) -> Stream:
@@ -94,6 +88,7 @@ def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) ->
     first = next(remaining, None)
     if not isinstance(first, Atoms) or len(first) == 0:
         raise InputError("The input holds no atoms. Give SMILES, a file, Atoms or a trajectory.")
+    check_size(len(first))
     charge, reference = stated_charge(first), first.copy()
 
     def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -102,11 +97,7 @@ def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) ->
                 raise InputError(f"Frame {index} is a {type(atoms).__name__}. Give only Atoms.")
             same = np.array_equal(atoms.numbers, reference.numbers)
             check_singlet(atoms)
-            if not same or stated_charge(atoms) not in (None, charge or 0):
-                raise InputError(
-                    f"Frame {index} has other atoms or another charge than frame 0, so this is not "
-                    "one trajectory. Analyse each molecule by itself."
-                )
+            check_same(index, same and stated_charge(atoms) in (None, charge or 0))
             yield atoms.positions.copy(), atoms.cell.array.copy()
 
     def chunks() -> Iterator[Chunk]:
@@ -118,21 +109,25 @@ def from_atoms(structures: Iterable[Atoms], molecule: Chem.Mol | None = None) ->
     return Stream(reference, chunks(), charge, molecule=molecule)
 
 
-def from_records(records: Iterable[Chem.Mol | None], name: str) -> Stream:
-    """Records of a molfile that are the frames of one trajectory. None is one that was invalid."""
-    notes: list[str] = []
-
-    def valid() -> Iterator[Chem.Mol]:
-        for index, record in enumerate(records):
-            if record is None:
-                raise InputError(f"Record {index} of {name} is not a valid molecule. Correct it.")
-            yield record
-
-    remaining = valid()
+def from_molecules(molecules: Iterable[Chem.Mol]) -> Stream:
+    """Records of a molfile that are the frames of one trajectory."""
+    remaining = iter(molecules)
     if (first := next(remaining, None)) is None:
-        raise InputError(f"{name} holds no molecule. Check the file.")
-    frames = (record_atoms(record, notes) for record in chain([first], remaining))
-    return replace(from_atoms(frames, Chem.AddHs(first)), notes=notes)
+        raise InputError("The file holds no molecule. Check it.")
+    whole, built = Chem.AddHs(first), is_sketch(first)
+    bonds = Graph.from_rdkit(whole).bond_set
+
+    def frames() -> Iterator[Atoms]:
+        for index, molecule in enumerate(chain([first], remaining)):
+            check_same(index, Graph.from_rdkit(own := Chem.AddHs(molecule)).bond_set == bonds)
+            yield embed(own) if is_sketch(molecule) else with_hydrogens(molecule)
+
+    notes = []
+    if built:
+        notes.append("The file is a 2D drawing, so a 3D structure was built from it.")
+    elif whole.GetNumAtoms() > first.GetNumAtoms():
+        notes.append("The file's implicit hydrogens were added, after its own atoms.")
+    return replace(from_atoms(frames(), whole), notes=notes, built=built)
 
 
 def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
@@ -142,6 +137,7 @@ def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
     piece = next(remaining, None)
     if piece is None or piece.xyz.size == 0 or piece.topology is None:
         raise InputError("The trajectory has no frames, atoms or topology. Check the file.")
+    check_size(piece.n_atoms)
     numbers = [atom.element.atomic_number if atom.element else 0 for atom in piece.topology.atoms]
     chunk = _converted(piece)
     positions, cell = (
@@ -155,26 +151,6 @@ def from_mdtraj(pieces: Iterable[mdtraj.Trajectory]) -> Stream:
     formal = np.array([int(atom.formal_charge or 0) for atom in piece.topology.atoms])
     chunks = chain([chunk], map(_converted, remaining))
     return Stream(first, chunks, formal=formal, topology=piece.topology, notes=notes)
-
-
-def from_file(path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None) -> Stream:
-    """Any file that mdtraj or ASE reads. The name's ending says which reads it."""
-    name = path.name.lower()
-    if isinstance(top, str | os.PathLike) and not os.path.isfile(top):
-        raise InputError(f"There is no topology file {top}. Check the path.")
-    if name.endswith(WITHOUT_TOPOLOGY) and top is None:
-        raise InputError(f"{path} does not name its atoms. Give a topology (top= or --top).")
-    # A crystal's CIF has the same ending as a protein's mmCIF, and other keys.
-    is_crystal = name.endswith(".cif") and b"_atom_site." not in path.read_bytes()
-    if top is not None or (name.endswith(WITH_TOPOLOGY) and not is_crystal):
-        return from_mdtraj(_guarded(path, lambda: _read_with_mdtraj(path, top)))
-    if name.endswith(MOLFILES):
-        return from_records(_guarded(path, lambda: molfile_records(path)), str(path))
-    if name.endswith((".gjf", ".com")):
-        return from_atoms(_guarded(path, lambda: [read_gaussian_input(path)]))
-    if name.endswith((".xyz", ".extxyz")):
-        return from_atoms(_guarded(path, lambda: read_xyz(path)))
-    return from_atoms(_guarded(path, lambda: ase.io.iread(path, do_not_split_by_at_sign=True)))
 
 
 def plain_topology(graph: Graph) -> mdtraj.Topology:
@@ -201,34 +177,3 @@ def _converted(piece: mdtraj.Trajectory) -> Chunk:
         # CHARMM stores the symmetric matrix of the vectors, whose other half mdtraj calls angles.
         cells = np.c_[lengths, angles / ANGSTROM_PER_NM][:, [[0, 5, 4], [5, 1, 3], [4, 3, 2]]]
     return Chunk(piece.xyz, cells, ANGSTROM_PER_NM)
-
-
-def _read_with_mdtraj(
-    path: Path, top: str | os.PathLike[str] | mdtraj.Topology | None
-) -> Iterator[mdtraj.Trajectory]:
-    topology = top if top is None or hasattr(top, "atoms") else mdtraj.load_topology(os.fspath(top))
-    options, ending = {} if top is None else {"top": topology}, path.suffix.lower()
-    if path.name.lower().endswith((".pdb", ".pdb.gz")):
-        yield from read_pdb(path, topology, CHUNK)
-    elif ending in BINARY:
-        with FormatRegistry.fileobjects[ending](str(path)) as file:
-            while len(piece := file.read_as_traj(topology, n_frames=CHUNK)):
-                yield piece
-    # mdtraj's reader of chunks knows neither these formats nor endings in capitals.
-    elif ending in (*RESTARTS, ".cif", ".pdbx") or ending != path.suffix:
-        yield FormatRegistry.loaders[ending](str(path), **options)
-    else:
-        yield from mdtraj.iterload(str(path), CHUNK, **options)
-
-
-def _guarded(path: Path, read: Callable[[], Iterable]) -> Iterator:
-    """The readers raise nearly every kind of exception on a bad file."""
-    try:
-        yield from read()
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path} could not be read ({reason_of(error)}). Check that it is complete, that "
-            "its ending names its format, and that any topology belongs to it."
-        ) from error

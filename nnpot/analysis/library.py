@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-import csv
 import os
-import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ase import Atoms
-from rdkit import Chem
 
-from nnpot.analysis.formats import MOLFILES, from_records
-from nnpot.analysis.source import Reading, is_smiles, open_source, open_stream
+from nnpot.analysis.readers import RECORDS, from_records, guarded
+from nnpot.analysis.source import (
+    Reading,
+    existing,
+    is_smiles,
+    open_smiles,
+    open_source,
+    open_stream,
+)
 from nnpot.analysis.subject import Subject
+from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.molfiles import MOLFILES
+from nnpot.chemistry.records import Record, ending_of
 from nnpot.chemistry.smiles import parse_smiles
-from nnpot.chemistry.text_formats import molfile_records
+from nnpot.chemistry.smiles_lists import LISTS, read_list
 from nnpot.errors import InputError
 from nnpot.models.model import Model
 from nnpot.progress import Progress, silent
 
-TABLES, LISTS = (".csv", ".tsv"), (".smi", ".smiles", ".txt")
-LINE = re.compile(r'[\s,;"]*([^\s,;"]+)"?[\s,;]*([^\t]*)')
-"""SMILES, and then a name."""
+LIBRARIES = (*MOLFILES, ".mol2")
+"""Each record of these is a molecule of its own."""
+COMPARED = 3
+"""The first frames of another file, which show whether it is a trajectory."""
 
 
 class Entry(NamedTuple):
@@ -32,38 +41,45 @@ class Entry(NamedTuple):
     Attributes
     ----------
     place
-        Where it stands, as the first words of a message.
+        Where it stands in a library, as the first words of a message.
     source
-        SMILES, a path, or a record of a molfile, which is None if it is invalid.
+        SMILES, a file, or a record of one.
     """
 
     name: str
     place: str
-    source: str | Chem.Mol | None
+    source: str | Path | Record
 
     @property
     def is_smiles(self) -> bool:
         """Whether it has to be built, which is slow, and needs no file."""
-        return isinstance(self.source, str) and is_smiles(self.source)
+        return isinstance(self.source, str)
 
-    def open(self, model: Model | None, charge: int | None = None) -> Subject:
+    def open(self, model: Model | None, reading: Reading | None = None) -> Subject:
         """Build it, and check that `model`, if there is one, can describe it."""
-        reading = Reading(charge=charge)
+        reading = reading or Reading()
         try:
-            if isinstance(self.source, str):
-                return open_source(self.source, model, reading)
-            if self.source is None:
-                raise InputError("It is not a valid molecule. Correct it, or leave it out.")
-            return open_stream(self.name, from_records([self.source], self.name), model, reading)
+            if isinstance(self.source, Record):
+                stream = from_records("It", self.source.ending, [self.source], None)
+                subject = open_stream(self.name, stream, model, reading)
+            elif isinstance(self.source, Path):
+                subject = open_source(self.source, model, reading)
+            elif self.source:
+                subject = open_smiles(self.source, model, reading)
+            else:
+                raise InputError("It has no SMILES. Fill that in, or leave it out.")
         except InputError as error:
             raise InputError(f"{self.place}{error}") from None
+        if "\ufffd" in self.name:
+            subject.notes.append("Letters of its name were lost. Save the file as UTF-8.")
+        return subject
 
 
-def read_entries(sources: Sequence[str]) -> list[Entry]:
-    """One for each SMILES, each line of a list, each record of a molfile, and each other file."""
+def read_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
+    """One for each SMILES, each molecule of a list or other library, and each other file."""
     entries = [entry for source in sources for entry in _expand(source)]
     if not entries:
-        raise InputError("The list holds no molecules. Write one SMILES on each line.")
+        raise InputError("The file holds no molecules. Check it; a list has one SMILES a line.")
     return entries
 
 
@@ -75,7 +91,7 @@ def read_molecules(
     molecules: list[Atoms] = []
     for entry in entries:
         progress("Reading molecules", len(molecules), len(entries))
-        subject = entry.open(None, charge)
+        subject = entry.open(None, Reading(charge=charge))
         molecules.append(subject.atoms(subject.first_frame()))
     return molecules
 
@@ -85,7 +101,9 @@ def read_smiles(sources: Sequence[str]) -> list[str]:
     found = []
     for _, place, source in read_entries(sources):
         try:
-            if not isinstance(source, str) or os.path.isfile(source):
+            if isinstance(source, Path):
+                existing(source)
+            if not isinstance(source, str):
                 raise InputError("A structure was given, and SMILES are needed. Give a list.")
             parse_smiles(source)
         except InputError as error:
@@ -94,34 +112,40 @@ def read_smiles(sources: Sequence[str]) -> list[str]:
     return found
 
 
-def _expand(source: str) -> Iterator[Entry]:
-    if not source.lower().endswith((*TABLES, *LISTS, *MOLFILES)):
-        yield Entry(source, "", source)
-    elif not os.path.isfile(source):
-        raise InputError(f"There is no file {source}. Check the path.")
-    elif source.lower().endswith(MOLFILES):
-        for number, record in enumerate(molfile_records(Path(source)), 1):
-            name = record.GetProp("_Name").strip() if record else ""
-            yield Entry(name or f"record {number}", f"{source}, record {number}: ", record)
+def _expand(source: str | os.PathLike[str]) -> Iterator[Entry]:
+    ending = ending_of(source)
+    if ending in LISTS:
+        for line in guarded(source, lambda: read_list(existing(source))):
+            yield _single(line.smiles)._replace(
+                name=line.name or line.smiles, place=f"{source}, line {line.number}: "
+            )
+    elif ending in LIBRARIES or (ending in RECORDS and _holds_several(Path(source))):
+        records = guarded(source, lambda: RECORDS[ending](existing(source)))
+        for number, record in enumerate(records, 1):
+            yield Entry(record.name or f"record {number}", f"{source}, record {number}: ", record)
     else:
-        lines = Path(source).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        lines = _smiles_first(lines) if source.lower().endswith(TABLES) else lines
-        for number, found in enumerate(map(LINE.match, lines), 1):
-            if found and not found[1].startswith("#") and found[1].lower() != "smiles":
-                yield Entry(
-                    found[2].strip(' "') or found[1], f"{source}, line {number}: ", found[1]
-                )
+        yield _single(source)
 
 
-def _smiles_first(lines: list[str]) -> list[str]:
-    """A table as the lines of a list, by the column ``smiles`` if a heading says so."""
-    rows = list(csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:5]).count)))
-    headings = ([cell.strip().lower() for cell in row] for row in rows)
-    heading = next((cells for cells in headings if "smiles" in cells), ["smiles"])
-    smiles = heading.index("smiles")
-    name = heading.index("name") if "name" in heading else int(smiles == 0)
-    cells = ([*row, *[""] * (len(heading) + 1)] for row in rows)
-    return [
-        f"{row[smiles]} {row[name]}" if row[smiles].strip() and not row[0].startswith("#") else ""
-        for row in cells
-    ]
+def _single(source: str | os.PathLike[str]) -> Entry:
+    is_text = isinstance(source, str) and is_smiles(source)
+    return Entry(os.fspath(source), "", str(source) if is_text else Path(source))
+
+
+def _holds_several(path: Path) -> bool:
+    """Whether it holds different molecules. An unreadable one is refused when it is opened."""
+    try:
+        records = list(islice(guarded(path, lambda: RECORDS[ending_of(path)](path)), COMPARED))
+    except InputError:
+        return False
+    return len(records) > 1 and len({*map(_constitution, records)}) > 1
+
+
+def _constitution(record: Record) -> tuple[bytes, bytes] | None:
+    try:
+        atoms = from_records("It", record.ending, [record], None).first
+        # Bonds come and go in a periodic simulation, and a library has no boxes.
+        bonds = b"" if atoms.pbc.any() else Graph.from_atoms(atoms).bonds.tobytes()
+    except InputError:
+        return None
+    return atoms.numbers.tobytes(), bonds

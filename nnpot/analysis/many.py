@@ -23,6 +23,8 @@ from nnpot.runtime.batch import Batch
 
 ATOMS_PER_GROUP = 20_000
 """Relaxed together. It fills a GPU, and bounds the optimiser's memory."""
+MAX_POSITIONS = 2_000_000_000
+"""Atoms times frames that `replicas` keeps, which is 48 GB."""
 START_FMAX, START_STEPS = 0.05, 100
 """eV/Å and steps. What strain they leave is far below the thermal energy."""
 
@@ -53,7 +55,8 @@ def relax(
     Returns
     -------
     New ``Atoms`` in the order given, with the energy and forces of the calculator, in eV and eV/Å,
-    and with ``converged`` and ``charge`` in their ``info``.
+    and with ``converged``, ``charge`` and ``entry`` in their ``info``. That is the index among all
+    the molecules given, since a bad line or record of a library is left out, with a warning.
     """
     if not fmax > 0:
         raise InputError(f"fmax is {fmax}. Give a force above 0 eV/Å.")
@@ -146,16 +149,23 @@ def replicas(
         seed=seed,
     )
     engine, structures = _open(molecules, charge, model, device, progress)
-    for index, atoms in enumerate(structures):
+    if (size := int(copies) * settings.n_frames * sum(map(len, structures))) > MAX_POSITIONS:
+        raise InputError(
+            f"The frames would hold {size:,} positions, and the limit is {MAX_POSITIONS:,}. "
+            "Use fewer copies or a longer save_every_fs, or write to disk with nnpot.md."
+        )
+    for atoms in structures:
         if not (atoms.get_masses() > 0).all():
-            raise InputError(f"Molecule {index} has an atom without mass. Use FixAtoms to fix it.")
+            raise InputError(
+                f"Molecule {atoms.info['entry']} has an atom without mass. Use FixAtoms to fix it."
+            )
         # Velocities are drawn anew, so any that were given would be wrong for every frame.
         atoms.arrays.pop("momenta", None)
     if minimise:
         _relax_in_place(engine, structures, START_FMAX, START_STEPS, progress)
 
-    origin = np.repeat(_by_size(structures), copies)
-    starts = [structures[index] for index in origin]
+    starts = [structures[index] for index in np.repeat(_by_size(structures), copies)]
+    origin = np.array([atoms.info["entry"] for atoms in starts])
     batch = Batch.from_atoms(starts)
     frames = simulate(
         engine,

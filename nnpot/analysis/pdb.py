@@ -1,70 +1,80 @@
-"""PDB files of many models, a few frames at a time and each with its own box.
+"""PDB files, a model at a time and each with its own box.
 
 mdtraj reads all models at once and gives them one box, so here it names the atoms of the first.
 """
 
 from __future__ import annotations
 
-import gzip
-import tempfile
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import mdtraj
 import numpy as np
 
-from nnpot.units import ANGSTROM_PER_NM
+from nnpot.analysis.named import Frame, load_lines
+from nnpot.chemistry.records import MAX_INPUT_ATOMS, Record, check_size, read_lines
 
 ATOM = ("ATOM", "HETATM")
+BOX_COLUMNS = ((6, 15), (15, 24), (24, 33), (33, 40), (40, 47), (47, 54))
+CHARGE = re.compile(r"\d[-+]|[-+]\d")
+ORGANIC = re.compile(r"C[ADEFMS]|N[ABDEHOP]|H[EFGOS]|O[GS]|P[AB]|S[BG]", re.IGNORECASE)
+"""In a molecule, these name an atom of the first letter's element, and no metal or noble gas."""
 
 
-def read_pdb(path: Path, top: mdtraj.Topology | None, n_frames: int) -> Iterator[mdtraj.Trajectory]:
-    """Pieces of `n_frames` models."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        models = _models(file)
-        head, box = next(models, ([], ""))
-        with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, "first.pdb")).write_text("".join(head), "ascii", "replace")
-            first = mdtraj.load_pdb(str(copy))
-        rows = _main_locations([line for line in head if line.startswith(ATOM)])
-        remaining = chain([(head, box)], models)
-        while group := list(islice(remaining, n_frames)):
-            positions = np.array([_positions(lines, rows) for lines, _ in group])
-            piece = mdtraj.Trajectory(positions / ANGSTROM_PER_NM, top or first.topology)
-            if first.unitcell_lengths is not None:
-                cells = np.array([box[6:54].split() for _, box in group], dtype=float)
-                piece.unitcell_lengths = cells[:, :3] / ANGSTROM_PER_NM
-                piece.unitcell_angles = cells[:, 3:]
-            yield piece
-
-
-def _models(file: Iterable[str]) -> Iterator[tuple[list[str], str]]:
-    """The lines of each model that has atoms, and the last CRYST1 line until its end."""
+def pdb_records(path: Path) -> Iterator[Record]:
+    """Each model that has atoms, after the last CRYST1 line until its end."""
     lines: list[str] = []
-    box, has_atoms = "", False
-    for line in chain(file, ["END"]):
-        if has_atoms and line.startswith(("END", "MODEL")):
-            yield lines, box
-            lines, has_atoms = [], False
-        elif line.startswith((*ATOM, "TER", "CONECT", "CRYST1")):
+    name, box, n_atoms = "", "", 0
+    for line in chain(read_lines(path), ["END"]):
+        if n_atoms and line.startswith(("END", "MODEL")):
+            yield Record(".pdb", name, [box, *lines])
+            lines, name, n_atoms = [], "", 0
+        elif line.startswith(ATOM):
             lines.append(line)
-            has_atoms |= line.startswith(ATOM)
-            box = line if line.startswith("CRYST1") else box
+            if (n_atoms := n_atoms + 1) > MAX_INPUT_ATOMS:
+                check_size(n_atoms)
+        elif n_atoms and line.startswith(("TER", "CONECT")):
+            lines.append(line)
+        elif line.startswith("CRYST1"):
+            box = line
+        elif line.startswith("COMPND"):
+            name = line[10:].strip()
 
 
-def _main_locations(atoms: list[str]) -> np.ndarray:
-    """[atom lines] False for the second and later locations of a disordered atom."""
-    first: dict[str, int] = {}
-    keys = (
-        line[12:16] + line[21:27] if line[16] != " " else str(k) for k, line in enumerate(atoms)
-    )
-    return np.array([first.setdefault(key, row) == row for row, key in enumerate(keys)])
+def pdb_names(record: Record) -> mdtraj.Trajectory:
+    """The model as mdtraj reads it."""
+    sizes = Counter(line[17:27] for line in record.lines if line.startswith(ATOM))
+    lines = [
+        _tidied(line, sizes[line[17:27]] > 1) if line.startswith(ATOM) else line
+        for line in record.lines
+    ]
+    return load_lines(lines, mdtraj.load_pdb, ".pdb")
 
 
-def _positions(lines: list[str], rows: np.ndarray) -> np.ndarray:
-    fields = [(line[30:38], line[38:46], line[46:54]) for line in lines if line.startswith(ATOM)]
-    if len(fields) != len(rows):
-        raise ValueError(f"one model has {len(fields)} atoms, and the first has {len(rows)}")
-    return np.array(fields, dtype=float)[rows]
+def pdb_frame(record: Record) -> Frame:
+    """A disordered atom is at its first location."""
+    box, atoms, seen = record.lines[0], [], set()
+    for line in record.lines:
+        if line.startswith(ATOM):
+            if line[16:17] != " ":
+                if (key := line[12:16] + line[21:27]) in seen:
+                    continue
+                seen.add(key)
+            atoms.append(line)
+    positions = np.array([(line[30:38], line[38:46], line[46:54]) for line in atoms], dtype=float)
+    cell = [box[start:end].strip() or "0" for start, end in BOX_COLUMNS]
+    identity = [line[76:78].strip() or line[12:16] for line in atoms]
+    return Frame(identity, positions, np.array(cell, dtype=float))
+
+
+def _tidied(line: str, in_molecule: bool) -> str:
+    line = line.rstrip().ljust(80)
+    element = line[76:78] if line[76:78].strip().isalpha() else ""
+    # Old files have a line number where the element and the charge now stand.
+    charge = line[78:80] if CHARGE.match(line[78:80]) or (element and line[78] == " ") else ""
+    if not element and in_molecule and ORGANIC.match(line[12:14]):
+        element = line[12]
+    return f"{line[:76]}{element:>2}{charge}\n"

@@ -71,7 +71,7 @@ def rank(
     listed = [molecules] if isinstance(molecules, str | os.PathLike) else list(molecules)
     if not all(isinstance(source, str | os.PathLike) for source in listed):
         raise InputError("Only SMILES and files can be ranked. Write other structures to a file.")
-    entries, engine = read_entries([*map(str, listed)]), open_engine(model, device=device)
+    entries, engine = read_entries(listed), open_engine(model, device=device)
     if by == "ring-energy" and engine.model is None:
         raise InputError("Ring energies are an nnpot model's atomic energies. Give such a model.")
     rows: list[dict[str, object]] = []

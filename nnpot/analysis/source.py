@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -19,15 +20,18 @@ from rdkit import Chem
 
 from nnpot.analysis import formats
 from nnpot.analysis.elements import settle_elements
+from nnpot.analysis.readers import from_file, guarded
 from nnpot.analysis.subject import Frames, Subject, System
 from nnpot.chemistry.caps import Piece, cut_out
 from nnpot.chemistry.charge import check_charge, infer_charge
-from nnpot.chemistry.completeness import check_complete
+from nnpot.chemistry.completeness import check_complete, check_not_drawn
 from nnpot.chemistry.electrons import agreed_charge
 from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.molfiles import MOLFILES, molfile_records, parse_molfile
+from nnpot.chemistry.records import ending_of
 from nnpot.chemistry.smiles import embed, parse_smiles
+from nnpot.chemistry.smiles_lists import LISTS, read_list
 from nnpot.chemistry.template import apply_template
-from nnpot.chemistry.text_formats import molfile_records
 from nnpot.chemistry.whole import Unwrapper
 from nnpot.errors import InputError
 from nnpot.models.model import Model
@@ -41,10 +45,10 @@ MAX_ATOMS = 5000
 FRAMES_FOR_CHARGE = 20
 FEWEST_WATERS = 20
 """In a periodic box, so many are a solvent."""
-MAX_SMILES_ATOMS = 500
-"""With hydrogens. Building a conformer takes minutes beyond it."""
+MAX_FRAMES = 10_000_000
+"""That are analysed. Each has a row in memory."""
 # No SMILES ends in a dot and lower-case letters, except for aromatic atoms that close no ring.
-FILE_ENDING = re.compile(r"\.([a-z][a-z]+[0-9]?|h5|XYZ|PDB|SDF|MOL2?)$")
+FILE_ENDING = re.compile(r"\.([a-z][a-z]+[0-9]?|h5|(?i:xyz|pdb|sdf|mol2?|cif|smi|csv))$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,17 +71,30 @@ def open_source(source: Source, model: Model | None, reading: Reading | None = N
     """Read the first frame, and check that `model`, if there is one, can describe it."""
     reading = reading or Reading()
     if isinstance(source, str) and is_smiles(source):
-        return open_stream(source, _build(source, model), model, reading, built=True)
+        return open_smiles(source, model, reading)
+    if isinstance(source, str | os.PathLike) and ending_of(source) in LISTS:
+        return open_smiles(_only_smiles(existing(source)), model, reading)
     return open_stream(*open_frames(source, reading.top), model, reading)
 
 
+def open_smiles(smiles: str, model: Model | None, reading: Reading) -> Subject:
+    """`open_source`, for text that is no file's name."""
+    molecule = parse_smiles(smiles)
+    check_composition(model, Graph.from_rdkit(molecule).numbers, Chem.GetFormalCharge(molecule))
+    stream = replace(formats.from_atoms([embed(molecule)], molecule), built=True)
+    return open_stream(smiles, stream, model, reading)
+
+
 def open_stream(
-    name: str, stream: formats.Stream, model: Model | None, reading: Reading, *, built: bool = False
+    name: str, stream: formats.Stream, model: Model | None, reading: Reading
 ) -> Subject:
     """`open_source`, for an input that has been recognised."""
+    _check_frames(stream.n_frames, reading.stride)
     first, notes, head = stream.first, list(stream.notes), next(stream.chunks)
     numbers = settle_elements(first, stream.topology, reading.elements, notes)
     real = np.flatnonzero(numbers) if stream.topology else np.arange(len(first))
+    if stream.molecule is None and not first.pbc.any():
+        check_not_drawn(numbers, first.positions)
     everything = _typical_graph(Atoms(numbers[real], pbc=first.pbc), head, real)
     system = System(everything, real, first.pbc, stream.topology)
     piece = _choose(system, reading.select, notes)
@@ -88,7 +105,8 @@ def open_stream(
     opening = next(chunks)
     alone = Batch.of_frames(graph.numbers, opening.positions[:1], 0)
     check_contacts(alone, batch_pairs(alone, alone.positions, 1.0), indices)
-    subject = Subject(name, system, piece, 0, chain([opening], chunks), built, notes)
+    sketch = stream.molecule if stream.built and piece.n_chosen == len(real) else None
+    subject = Subject(name, system, piece, 0, chain([opening], chunks), sketch, notes)
     subject = _with_charge(subject, stream, reading, opening.positions[:FRAMES_FOR_CHARGE])
     check_composition(model, graph.numbers, subject.charge)
     return subject
@@ -117,9 +135,11 @@ def _with_charge(
     unknown, frames, formal = graph.subset(rest), frames[:, rest], np.zeros(len(indices), dtype=int)
     if stream.formal is not None:
         formal[:n_real] = stream.formal[indices[:n_real]]
+    total = agreed_charge(stated)
     if not subject.built:
-        check_complete(unknown, frames[0], indices[rest])
-    if (total := agreed_charge(stated)) is None:
+        has_charge = total is not None or bool(formal.any())
+        check_complete(unknown, frames[0], indices[rest], has_charge=has_charge)
+    if total is None:
         total = known + infer_charge(unknown, indices[rest], formal=formal[rest], frames=frames)
         subject.notes.append(f"The total charge, {total}, was inferred from the bonds.")
     # Stated bond orders and formal charges are taken at their word.
@@ -134,24 +154,41 @@ def is_smiles(text: str) -> bool:
     return not (os.path.isfile(text) or FILE_ENDING.search(text))
 
 
-def _build(smiles: str, model: Model | None) -> formats.Stream:
-    molecule = parse_smiles(smiles)
-    numbers = Graph.from_rdkit(molecule).numbers
-    if len(numbers) > MAX_SMILES_ATOMS:
+def existing(path: str | os.PathLike[str]) -> Path:
+    """Refuse a path that leads to no file."""
+    if not os.path.isfile(path):
+        cause = "is a folder" if os.path.isdir(path) else "does not exist"
+        raise InputError(f"There is no file {path}: it {cause}. Check the path.")
+    return Path(path)
+
+
+def _only_smiles(path: Path) -> str:
+    lines = list(guarded(path, lambda: read_list(path)))
+    if len(lines) != 1:
         raise InputError(
-            f"The SMILES has {len(numbers):,} atoms, and the limit is {MAX_SMILES_ATOMS}. "
-            "Give a 3D structure file instead."
+            f"{path} is read as a list of SMILES, and has {len(lines):,} entries. Give one "
+            "molecule, or give the list to nnpot rank."
         )
-    check_composition(model, numbers, Chem.GetFormalCharge(molecule))
-    return formats.from_atoms([embed(molecule)], molecule)
+    return lines[0].smiles
+
+
+def _check_frames(n_frames: int, stride: int) -> None:
+    if n_frames > MAX_FRAMES * stride:
+        raise InputError(
+            f"The input has {n_frames:,} frames or more, and the limit is {MAX_FRAMES:,}. "
+            "Skip some with a larger stride (stride= or --stride)."
+        )
 
 
 def _read_template(template: str | os.PathLike[str]) -> Chem.Mol:
     if isinstance(template, str) and is_smiles(template):
         return parse_smiles(template)
-    if not (os.path.isfile(template) and os.fspath(template).lower().endswith(formats.MOLFILES)):
+    if not (os.path.isfile(template) and ending_of(template) in MOLFILES):
         raise InputError(f"The template {template} is no SDF or MOL file. Give one, or SMILES.")
-    records = [Chem.AddHs(record) for record in molfile_records(Path(template)) if record]
+    records = []
+    for record in guarded(template, lambda: molfile_records(Path(template))):
+        with suppress(InputError):
+            records.append(Chem.AddHs(parse_molfile(record)))
     if not records:
         raise InputError(f"The template {template} holds no valid molecule. Check the file.")
     return reduce(Chem.CombineMols, records)
@@ -160,9 +197,8 @@ def _read_template(template: str | os.PathLike[str]) -> Chem.Mol:
 def open_frames(source: Source, top: Top) -> tuple[str, formats.Stream]:
     """The name and the frames of any source but SMILES."""
     if isinstance(source, str | os.PathLike):
-        if not os.path.isfile(source):
-            raise InputError(f"There is no file {source}. Check the path.")
-        return Path(source).name, formats.from_file(Path(source), top)
+        top = existing(top) if isinstance(top, str | os.PathLike) else top
+        return Path(source).name, from_file(existing(source), top)
     if isinstance(source, mdtraj.Trajectory):
         starts = range(0, len(source), formats.CHUNK)
         pieces = (source.slice(slice(k, k + formats.CHUNK), copy=False) for k in starts)
@@ -171,7 +207,8 @@ def open_frames(source: Source, top: Top) -> tuple[str, formats.Stream]:
         stream = formats.from_atoms([source] if isinstance(source, Atoms) else source)
     else:
         raise InputError(f"A {type(source).__name__} is no input. Give SMILES, a file or Atoms.")
-    return stream.first.get_chemical_formula(), stream
+    n_frames = len(source) if isinstance(source, Sized) and not isinstance(source, Atoms) else 0
+    return stream.first.get_chemical_formula(), replace(stream, n_frames=n_frames)
 
 
 def _frames(
@@ -180,6 +217,7 @@ def _frames(
     unwrap, start = Unwrapper(piece.graph), 0
     for chunk in chunks:
         numbers = np.arange(start, start := start + len(chunk.positions))
+        _check_frames(start, stride)
         if (wanted := numbers % stride == 0).any():
             chunk = chunk.rows(slice(wanted.argmax(), None, stride))
             whole = unwrap(*chunk.of(system.indices[piece.indices]), system.pbc)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -44,20 +45,28 @@ def listed(molecules: Molecules) -> list[Molecule]:
 def read_structures(
     molecules: list[Molecule], model: Model | None, charge: int | None, progress: Progress
 ) -> list[Atoms]:
-    """New ``Atoms`` for each one given, each SMILES, each line of a list and each record."""
+    """New ``Atoms`` for each one given, each SMILES, each line of a list and each record.
+
+    A bad line or record is left out with a warning, so each has its ``entry`` number in ``info``.
+    """
     entries: list[Entry | Atoms] = []
     for molecule in molecules:
-        entries += (
-            [molecule.copy()]
-            if isinstance(molecule, Atoms)
-            else read_entries([os.fspath(molecule)])
-        )
+        entries += [molecule.copy()] if isinstance(molecule, Atoms) else read_entries([molecule])
     structures: list[Atoms] = []
+    faults: list[InputError] = []
     # Building conformers takes longer than a GPU needs to relax them.
     with Workers() as workers:
-        for atoms in workers.map(partial(_structure, model, charge), enumerate(entries)):
-            structures.append(atoms)
-            progress("Reading molecules", len(structures), len(entries))
+        found = workers.map(partial(_structure, model, charge), enumerate(entries))
+        for done, own in enumerate(found, 1):
+            if isinstance(own, InputError):
+                faults.append(own)
+            else:
+                structures.append(own)
+            progress("Reading molecules", done, len(entries))
+    if not structures:
+        raise faults[0]
+    for fault in faults:
+        logging.getLogger("nnpot").warning("Left out: %s", fault)
     return structures
 
 
@@ -74,20 +83,30 @@ def frozen_atoms(atoms: Atoms) -> np.ndarray:
     return frozen
 
 
-def _structure(model: Model | None, charge: int | None, task: tuple[int, Entry | Atoms]) -> Atoms:
+def _structure(
+    model: Model | None, charge: int | None, task: tuple[int, Entry | Atoms]
+) -> Atoms | InputError:
+    """The fault of a molecule in a library is returned, and any other is raised."""
     index, entry = task
     try:
-        if isinstance(entry, Atoms):
-            return _checked(entry, model, charge)
-        subject = entry.open(model, charge)
-        if subject.system.pbc.any():
-            raise InputError("The file has a cell. Read it with ase.io.read, and give the Atoms.")
+        atoms = (_opened if isinstance(entry, Entry) else _checked)(entry, model, charge)
     except InputError as error:
         name = f" ({entry.name})" if isinstance(entry, Entry) else ""
-        raise InputError(f"Molecule {index}{name}: {error}") from None
-    atoms = subject.atoms(subject.first_frame())
-    atoms.info["name"] = entry.name
+        fault = InputError(f"Molecule {index}{name}: {error}")
+        if isinstance(entry, Entry) and entry.place:
+            return fault
+        raise fault from None
+    if isinstance(entry, Entry):
+        atoms.info["name"] = entry.name
+    atoms.info["entry"] = index
     return atoms
+
+
+def _opened(entry: Entry, model: Model | None, charge: int | None) -> Atoms:
+    subject = entry.open(model, Reading(charge=charge))
+    if subject.system.pbc.any():
+        raise InputError("The file has a cell. Read it with ase.io.read, and give the Atoms.")
+    return subject.atoms(subject.first_frame())
 
 
 def _checked(atoms: Atoms, model: Model | None, charge: int | None) -> Atoms:

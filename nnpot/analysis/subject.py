@@ -12,6 +12,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
 from ase.geometry import complete_cell
+from rdkit import Chem
 
 from nnpot.analysis.formats import Chunk, plain_topology
 from nnpot.chemistry.caps import Piece, cut_out
@@ -73,8 +74,8 @@ class Subject:
     ----------
     chunks
         To be read once.
-    built
-        Whether nnpot made the geometry, from SMILES.
+    sketch
+        The SMILES or drawing, if nnpot made the geometry. It may leave stereocentres open.
     stated
         Bond orders, if the input or a template gave them.
     """
@@ -84,9 +85,14 @@ class Subject:
     piece: Piece
     charge: int
     chunks: Iterator[Frames]
-    built: bool
+    sketch: Chem.Mol | None
     notes: list[str]
     stated: Lewis | None = None
+
+    @property
+    def built(self) -> bool:
+        """Whether nnpot made the geometry."""
+        return self.sketch is not None
 
     @property
     def graph(self) -> Graph:

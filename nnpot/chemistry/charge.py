@@ -17,6 +17,8 @@ REDOX_MARGIN = 3.5
 """Within this, and with no charged carbon, a rival is real too, as quinone's dianion is."""
 CLEAR_LENGTH = 0.03
 """Å."""
+CLEAR_DIONE = 0.15
+"""Å. O=C-C=O is 0.26 or more past halfway to its dianion, and catecholate is still 0.06 past."""
 HALFWAY = {(6, 6): 1.40, (6, 7): 1.34, (6, 8): 1.28, (7, 7): 1.31, (6, 16): 1.70}
 """Å, between a conjugated single bond and a double one."""
 
@@ -110,9 +112,18 @@ def _clear_charge(molecule: Graph, frames: np.ndarray | None) -> int | None:
         if margin < CLEAR_MARGIN:
             return None
         is_real = margin < REDOX_MARGIN and not rival.charges[molecule.numbers == 6].any()
+        if is_real and _has_oxocarbon_ring(molecule):
+            return None
         if is_real and frames is not None and _fits(molecule, frames, rival, best):
             return None
     return charge
+
+
+def _has_oxocarbon_ring(molecule: Graph) -> bool:
+    """Squarate and its kin spread their charge so evenly that no bond shows it clearly."""
+    ends = np.isin(molecule.numbers, (8, 16)) & (molecule.degrees == 1)
+    holders = molecule.bonds[ends[molecule.bonds[:, ::-1]]]
+    return any(np.isin(ring, holders).all() for ring in molecule.rings)
 
 
 def _is_bent_where_linear(molecule: Graph, frames: np.ndarray, best: Lewis) -> bool:
@@ -129,5 +140,6 @@ def _fits(molecule: Graph, frames: np.ndarray, rival: Lewis, best: Lewis) -> boo
     halfway = np.array([HALFWAY.get((a, b), np.nan) for a, b in pairs])
     change = rival.orders - best.orders
     evidence = (change * (halfway - lengths))[change != 0]
+    is_dione = sorted(change[change != 0]) == [-1, -1, 1]
     # A sum of NaN is no evidence: those rivals are reduced nitro and sulfonyl groups.
-    return len(evidence) > 2 and bool(evidence.sum() > -CLEAR_LENGTH)
+    return len(evidence) > 2 and bool(evidence.sum() > -(CLEAR_DIONE if is_dione else CLEAR_LENGTH))

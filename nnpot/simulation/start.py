@@ -13,8 +13,8 @@ from ase.constraints import FixAtoms
 from ase.data import atomic_masses, chemical_symbols
 
 from nnpot.analysis.elements import settle_elements
-from nnpot.analysis.formats import MOLFILES, Stream
-from nnpot.analysis.library import read_entries
+from nnpot.analysis.formats import Stream
+from nnpot.analysis.library import Entry, read_entries
 from nnpot.analysis.source import (
     MAX_ATOMS,
     Reading,
@@ -29,6 +29,9 @@ from nnpot.analysis.subject import Subject, System
 from nnpot.chemistry.electrons import agreed_charge, check_singlet
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import STATES
+from nnpot.chemistry.molfiles import MOLFILES
+from nnpot.chemistry.records import ending_of
+from nnpot.chemistry.smiles_lists import LISTS
 from nnpot.chemistry.whole import is_network
 from nnpot.errors import InputError
 from nnpot.models.model import Model
@@ -53,9 +56,9 @@ def read_molecule(
     source: Source, model: Model | None, reading: Reading, record: str | None
 ) -> Subject:
     """Whole molecules, taken out of any box and checked as the analysis checks them."""
-    entries = read_entries([str(source)]) if _is_molfile(source) else []
+    entries = _records(source, reading)
     if record is not None and not entries:
-        raise InputError("Only an SDF file has records. Leave out record.")
+        raise InputError("Only an SDF file or another library has records. Leave out record.")
     if record is None and len(entries) < 2:
         subject = open_source(source, model, reading)
     else:
@@ -67,7 +70,7 @@ def read_molecule(
                 f"{source} has {len(entries)} records: {names}. Choose one, by its name or its "
                 "number from 1, with --record (record= in Python) and no selection."
             )
-        subject = chosen[0].open(model, reading.charge)
+        subject = chosen[0].open(model, reading)
     if len(subject.indices) > subject.n_own:
         raise InputError(f"{reading.select!r} selects part of a molecule. Select whole molecules.")
     given = given_atoms(source, reading)
@@ -82,13 +85,15 @@ def read_molecule(
 
 
 def given_atoms(source: Source, reading: Reading) -> Atoms | None:
-    """The first frame with all that ASE knows of it, unless the input is SMILES or a molfile."""
-    return None if _has_orders(source) else open_frames(source, reading.top)[1].first
+    """The first frame with all that ASE knows of it, unless it has bond orders or is a library."""
+    if _has_orders(source) or len(_records(source, reading)) > 1:
+        return None
+    return open_frames(source, reading.top)[1].first
 
 
 def all_neural(source: Source, model: Model | None, reading: Reading, record: str | None) -> Start:
     """A start in which the model describes every atom."""
-    if _has_orders(source) or reading.select or record:
+    if _has_orders(source) or reading.select or record or len(_records(source, reading)) > 1:
         subject = read_molecule(source, model, reading, record)
         atoms, graph = subject.atoms(subject.first_frame()), subject.graph
         region = find_region(graph, np.arange(len(atoms)), model, subject.charge)
@@ -183,12 +188,16 @@ def _region_in(
     return graph, region, notes
 
 
-def _is_molfile(source: Source) -> bool:
-    return isinstance(source, str | os.PathLike) and str(source).lower().endswith(MOLFILES)
+def _records(source: Source, reading: Reading) -> list[Entry]:
+    if not isinstance(source, str | os.PathLike) or reading.top is not None:
+        return []
+    return [entry for entry in read_entries([source]) if entry.place]
 
 
 def _has_orders(source: Source) -> bool:
-    return _is_molfile(source) or (isinstance(source, str) and is_smiles(source))
+    if isinstance(source, str) and is_smiles(source):
+        return True
+    return isinstance(source, str | os.PathLike) and ending_of(source) in (*MOLFILES, *LISTS)
 
 
 def _has_isotopes(atoms: Atoms) -> bool:
