@@ -238,6 +238,12 @@ def test_a_trajectory_and_its_topology_with_accents(tmp_path, named, ending):
     assert_close(next(subject.chunks).positions, [molecule(ION, 0).positions] * 2, 0.01)
 
 
+def test_a_topology_with_its_ending_in_capitals(tmp_path):
+    mdtraj.load(PEPTIDE["top"]).save(tmp_path / "a.cif")
+    top = (tmp_path / "a.cif").rename(tmp_path / "A.CIF")
+    assert open_source(PEPTIDE["source"], None, Reading(top=top)).charge == 0
+
+
 def test_a_dcd_file_is_read_in_silence(tmp_path):
     """C's buffer is emptied only when a process ends."""
     mdtraj.load(PEPTIDE["top"]).save(tmp_path / "a.dcd")

@@ -24,34 +24,42 @@ def read_pieces(
     """Of `n_frames` each, where the format allows."""
     options, ending = {} if top is None else {"top": top}, path.suffix.lower()
     if ending in BINARY:
-        with open_binary(path) as file:
+        with _opened(path) as file:
             while len(piece := file.read_as_traj(top, n_frames=n_frames)):
                 yield piece
-    # mdtraj's reader of chunks knows neither these formats nor endings in capitals.
-    elif ending in (*RESTARTS, ".cif", ".pdbx") or ending != path.suffix:
+    # mdtraj's reader of chunks does not know these formats.
+    elif ending in (*RESTARTS, ".cif", ".pdbx"):
         yield FormatRegistry.loaders[ending](str(path), **options)
     else:
-        yield from mdtraj.iterload(str(path), n_frames, **options)
+        with plainly_named(path) as name:
+            yield from mdtraj.iterload(name, n_frames, **options)
 
 
 def count_frames(path: Path) -> int:
     """Without reading them; 0 where the format does not tell."""
     if path.suffix.lower() not in BINARY:
         return 0
-    with open_binary(path) as file:
+    with _opened(path) as file:
         return len(file)
 
 
 @contextmanager
-def open_binary(path: Path) -> Iterator[Any]:
-    """mdtraj's file object. Its C readers take only ASCII paths, so others go by a link."""
-    ending = path.suffix.lower()
+def plainly_named(path: Path) -> Iterator[str]:
+    """The path, or a link to it: mdtraj takes neither accents nor endings in capitals."""
+    if str(path).isascii() and path.suffix.islower():
+        yield str(path)
+        return
     with tempfile.TemporaryDirectory() as folder:
-        if not str(path).isascii():
-            (link := Path(folder, f"link{ending}")).symlink_to(path.absolute())
-            path = link
+        ending = "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+        (link := Path(folder, f"link{ending}")).symlink_to(path.absolute())
+        yield str(link)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with plainly_named(path) as name:
         with _without_c_output():
-            file = FormatRegistry.fileobjects[ending](str(path))
+            file = FormatRegistry.fileobjects[path.suffix.lower()](name)
         with file:
             yield file
 

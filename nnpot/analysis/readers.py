@@ -13,7 +13,7 @@ import ase.io
 import mdtraj
 
 from nnpot.analysis import formats
-from nnpot.analysis.binary import BINARY, RESTARTS, count_frames, read_pieces
+from nnpot.analysis.binary import BINARY, RESTARTS, count_frames, plainly_named, read_pieces
 from nnpot.analysis.formats import Stream, from_atoms, from_mdtraj, from_molecules
 from nnpot.analysis.gro import gro_frame, gro_names, gro_records
 from nnpot.analysis.mol2 import mol2_charge, mol2_frame, mol2_names, mol2_records
@@ -94,8 +94,8 @@ def _read_topology(path: Path) -> mdtraj.Topology:
     if (ending := ending_of(path)) in NAMED:
         for record in guarded(path, lambda: RECORDS[ending](path)):
             return from_records(path, ending, [record], None).topology
-    with _reading(path):
-        return mdtraj.load_topology(str(path))
+    with _reading(path), plainly_named(path) as name:
+        return mdtraj.load_topology(name)
 
 
 @contextmanager
