@@ -152,6 +152,12 @@ def test_a_bad_line_is_quoted(tmp_path, text, message):
         open_source(saved(tmp_path, "a.xyz", text), None)
 
 
+def test_a_search_pattern_is_no_molecule(tmp_path):
+    path = saved(tmp_path, "a.sdf", text_of("sdf", "CO").replace("  1  2  1", "  1  2  8"))
+    with pytest.raises(InputError, match="search pattern"):
+        open_source(path, None)
+
+
 def drawing(smiles, hydrogens, scale):
     flat = Chem.MolFromSmiles(smiles)
     flat = Chem.AddHs(flat) if hydrogens == "drawn" else flat

@@ -47,6 +47,8 @@ def parse_molfile(record: Record) -> Chem.Mol:
     with rdBase.BlockLogs():
         molecule = Chem.MolFromMolBlock(text, removeHs=False)
         if molecule is not None and molecule.GetNumAtoms():
+            if any(bond.HasQuery() for bond in molecule.GetBonds()):
+                raise InputError("The record is a search pattern. Give each bond one order.")
             return molecule
         raw = Chem.MolFromMolBlock(text, sanitize=False, removeHs=False)
         problems = () if raw is None else Chem.DetectChemistryProblems(raw)

@@ -16,7 +16,7 @@ from ase.io.gaussian import read_gaussian_in
 from nnpot.chemistry.records import Record, check_size, read_lines
 
 COUNT = re.compile(r"\s*(\d+)\s*([A-Za-z#,;].*)?$")
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"
+NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?|(?i:[-+]?nan|[-+]?inf))"
 ELEMENT = re.compile(r"\s*(?:(\d+)(?:\.0*)?|([A-Za-z]{1,2})(?:[\d_(]\S*)?)(?=\s)")
 """An atomic number, a symbol, or a label such as C1."""
 ROW = re.compile(rf"{ELEMENT.pattern}\s+({NUMBER})\s+({NUMBER})\s+({NUMBER})(?!\S)")
