@@ -65,7 +65,7 @@ def rmd17(molecule, data, out, **settings):
 TASKS = {
     "qm7-kernel": (qm7_folds, {"family": "coulomb-kernel"}, "about 10", 10),
     "qm7-network": (qm7_folds, {"family": "coulomb-network", "minutes": 2}, "3 to 3.5", 3.6),
-    "qm7-dtnn": (qm7_fold, {"family": "dtnn", "minutes": 5}, "1 to 1.3", 1.3),
+    "qm7-dtnn": (qm7_fold, {"family": "dtnn", "minutes": 8}, "1 to 1.3", 1.3),
     "qm7-schnet": (qm7_fold, {"family": "schnet", "minutes": 5}, "1 to 1.3", 1.3),
     "qm9": (qm9, {"minutes": 60}, "DTNN 1, SchNet 0.3", 0.5),
     "isomers": (isomers, {"minutes": 5}, "about 1", 0.5),

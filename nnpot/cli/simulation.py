@@ -22,7 +22,7 @@ from nnpot.cli.output import if_stopped, print_json
 
 Number = float | None
 Select = Annotated[str | None, Option(help="The model's atoms, in mdtraj's syntax.")]
-Record = Annotated[str | None, Option(help="The name or number of an SDF record.")]
+Record = Annotated[str | None, Option(help="The name or number of a library's molecule.")]
 
 
 def md(

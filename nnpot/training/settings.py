@@ -91,7 +91,7 @@ class Settings:
         """The length that was asked for, with the batch, rate and weights that suit the data."""
         per_epoch = len(training.batch.numbers) / ATOMS_PER_PASS
         if self.family == "coulomb-network":
-            usual = Schedule(passes=4, learning_rate=1e-3, weight_decay=0.02, energy_weight=(1, 1))
+            usual = Schedule(passes=4, learning_rate=1.5e-3, weight_decay=0.1, energy_weight=(1, 1))
         elif not training.has("forces"):
             passes = int(np.clip(per_epoch / 100, 1, 4))
             rate = 4e-3 if self.family == "nnpot" else 8e-3
