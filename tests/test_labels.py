@@ -203,7 +203,7 @@ def test_identity_ignores_order_and_orientation_and_tells_isomers_apart(seed):
 
 
 def test_splits_and_folds_keep_each_molecule_whole():
-    corpus = Corpus.read(labelled(CHAINS, 4), {}, "auto", None)
+    corpus = Corpus.read(labelled(CHAINS, 4), {}, "auto")
     folds = folds_of(corpus.data, corpus.groups, 4, seed=0)
     assert np.bincount(folds).tolist() == [24] * 4
     for parts in (corpus.split(Settings()).roles, folds):
@@ -217,7 +217,7 @@ def test_the_check_finds_what_was_planted():
     frames[9].arrays["forces"] *= 100
     frames.append(frames[20].copy())
     test = [frames[30].copy(), *with_labels([molecule("CS"), molecule("CCOC")])]
-    corpus = Corpus.read(frames, {"test": test}, "auto", None)
+    corpus = Corpus.read(frames, {"test": test}, "auto")
     split = corpus.split(Settings())
     found = {(kind, *structures.tolist()) for kind, _, structures in split.findings}
     assert found == {
@@ -231,4 +231,44 @@ def test_the_check_finds_what_was_planted():
     assert split.roles[[30, 97, 98, 99]].tolist() == ["unused", "test", "unused", "test"]
     frames[7].positions[1] = frames[7].positions[0]
     with pytest.raises(nnpot.InputError, match=r"Structure 7: Atoms 0 \(C\) and 1"):
-        Corpus.read(frames, {}, "auto", None)
+        Corpus.read(frames, {}, "auto")
+
+
+def test_forces_in_an_unlikely_unit_are_asked_for():
+    with pytest.raises(nnpot.InputError, match="--forces-unit"):
+        nnpot.read_data(scaled(labelled(["CO"], 20), forces=FORCE_UNITS["hartree/angstrom"]))
+
+
+def test_a_small_file_is_not_assumed_to_differ_from_the_others():
+    frames, kcal = labelled(["CO"], 22, forces=False), ENERGY_UNITS["kcal/mol"]
+    for index, atoms in enumerate(frames):
+        atoms.info["energy"] = (atoms.info["energy"] + 3150) / kcal
+        atoms.info["split"] = "test_600K" if index == 3 else "spare" if index == 4 else "train"
+    large, small = nnpot.read_data(frames[:20]), frames[20:]
+    with pytest.raises(nnpot.InputError, match=r"energy in kcal/mol.*--energy-unit"):
+        nnpot.check_data(large, validation=small)
+    both = [large, nnpot.read_data(small, energy_unit="kcal/mol")]
+    assert np.ptp(nnpot.read_data(both).labels.energy) < 2
+    assert Corpus.read(both, {}, "auto").split(Settings()).roles[3:5].tolist() == ["test", "unused"]
+
+
+def test_an_npz_file_s_other_keys_are_read(tmp_path):
+    frames = copper()
+    arrays = {
+        "z": frames[0].numbers,
+        "R": [atoms.positions for atoms in frames],
+        "E": [atoms.info["energy"] for atoms in frames],
+        "gradient": [-atoms.arrays["forces"] for atoms in frames],
+    }
+    np.savez(
+        tmp_path / "a.npz", **arrays, lattice=frames[0].cell.array, e_unit="eV", total_charge=-1
+    )
+    assert_same(data := nnpot.read_data(tmp_path / "a.npz"), frames)
+    assert (data.batch.pbc.all(), data.batch.charge[0]) == (True, -1)
+
+
+def test_small_displacements_in_a_crystal_are_no_copies():
+    frames = [bulk("Cu", cubic=True).repeat(3) for _ in range(6)]
+    for atoms, shift in zip(frames, (0.01, 0.014, 0.02, 0.03, 0.04, -0.02), strict=True):
+        atoms.positions[0, 0] += shift
+    assert identify(Batch.from_atoms(frames)).geometry.tolist() == [0, 1, 2, 3, 4, 2]

@@ -1,10 +1,13 @@
 """`train`, `cross_validate` and `evaluate` on a user's own labels."""
 
+from dataclasses import replace
+
 import ase.io
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from ase import Atoms
 from ase.calculators.fd import calculate_numerical_forces
 
 import nnpot as package
@@ -145,7 +148,9 @@ def test_a_metal_is_learned_and_may_have_any_number_of_atoms(tmp_path):
         copper(), tmp_path, architecture={**SMALL, "cutoff": 3.0, "long_cutoff": 3.0}, epochs=2
     )
     assert {"forces", "stress"} <= set(run.errors.index)
-    assert np.isfinite(exact(copper(1)[0][:3], run.model).get_stress()).all()
+    atoms = exact(copper(1)[0][:3], run.model)
+    atoms.set_initial_magnetic_moments([1, 0, 0])
+    assert np.isfinite(atoms.get_stress()).all()
 
 
 def test_a_correction_is_added_to_its_baseline_everywhere(tmp_path):
@@ -160,7 +165,7 @@ def test_a_correction_is_added_to_its_baseline_everywhere(tmp_path):
     )
     why, references = package.explain(atoms), atoms.calc.engine.references(atoms.numbers)
     assert_close(why.atoms.sum() + why.constant + references, row["predicted"], 1e-4)
-    assert_close(package.analyze(atoms, probes=[]).frames["energy"], row["predicted"], 1e-4)
+    assert_close(package.analyze(atoms, probes=["proton"]).frames["energy"], row["predicted"], 1e-4)
     with pytest.raises(package.InputError, match="only corrects xtb"):
         Engine(run.model)
     hostile = package.Model(**{**vars(run.model), "baseline": "os:getcwd"})
@@ -206,3 +211,38 @@ def test_bad_settings_are_refused_before_anything_is_written(data, tmp_path, opt
     with pytest.raises(package.InputError, match=message):
         train(data, tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("family", ["nnpot", "coulomb-kernel", "coulomb-network"])
+@pytest.mark.parametrize("others", [["C[NH3+]"], ["O", "[OH-]", "C"]])
+def test_ions_start_near_their_labels(tmp_path, family, others):
+    frames = labelled(["CO", "C[O-]", *others], 10, forces=False)
+    frames.append(Atoms("H", cell=[9, 9, 9], pbc=True, info={"energy": -13.6}))
+    run = package.train(
+        frames[: None if family == "nnpot" else -1], tmp_path, family=family, epochs=1
+    )
+    assert package.evaluate(frames, run.model).errors["mae"]["energy"] < 3
+    assert run.model.closed_shells
+
+
+def test_fine_tuning_moves_the_zero_of_an_element_that_its_sample_lacks(monkeypatch):
+    data = package.read_data(labelled(["O", "C", "N"], 10) + labelled(["Br"], 1))
+    own_zeros = less_references(data, package.load())
+    monkeypatch.setattr(type(data), "sample", lambda self, n: self.select(np.arange(30)))
+    model = starting_point(Engine(compile="never"), own_zeros, "a test")
+    assert np.abs(less_references(own_zeros, model).labels.energy).max() < 10
+
+
+def test_a_folder_is_tied_to_its_folds_and_its_start_but_not_to_refused_input(data, tmp_path):
+    with pytest.raises(package.InputError, match="--stress-key none"):
+        train(copper(), tmp_path / "a", baseline="xtb")
+    first, second = (train(data, tmp_path / n, epochs=k).model for n, k in (("a", 1), ("b", 2)))
+    package.train(data, tmp_path / "c", start=first, epochs=1)
+    with pytest.raises(package.InputError, match="differs in its start"):
+        package.train(data, tmp_path / "c", start=second, epochs=1)
+    with pytest.raises(package.InputError, match="differs in its data"):
+        train(
+            replace(data, columns={**data.columns, "fold": data.group % 2}),
+            tmp_path / "a",
+            epochs=1,
+        )

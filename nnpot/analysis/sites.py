@@ -20,6 +20,7 @@ from nnpot.dynamics.adducts import site_classes
 from nnpot.dynamics.point_charge import charge_sites
 from nnpot.dynamics.probes import PROBES, Probe, atom_probe
 from nnpot.errors import InputError
+from nnpot.external.corrected import Corrected
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
 from nnpot.runtime.engine import Engine
@@ -110,7 +111,8 @@ class Prober:
         return Protonator(self._engine, self._subject, self.frames, len(sites), self._workers)
 
     def _obstacle(self, probe: Probe, sites: list[Site], ghost: int | None) -> str | None:
-        model, n_atoms = self._engine.model, len(self._subject.indices)
+        network = self._engine.correction if isinstance(self._engine, Corrected) else self._engine
+        model, n_atoms = network.model, len(self._subject.indices)
         if not sites:
             return f"there is no {LACKING[probe.name]}"
         if n_atoms > MAX_ATOMS:

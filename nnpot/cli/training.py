@@ -69,8 +69,8 @@ def train(
 
     if out is None and not check:
         raise InputError("Give a folder for the model with --out.")
-    if folds is not None and test is not None:
-        raise InputError("Each fold is tested in turn. Leave out --test or --folds.")
+    if folds is not None and (test is not None or check):
+        raise InputError("Each fold is checked and tested in turn. Leave out --test and --check.")
     options = {field.name: context.params[field.name] for field in fields(Settings)}
     options["architecture"] = _numbers(architecture)
 
@@ -83,10 +83,10 @@ def train(
 
     with if_stopped(resuming), progress_bar() as progress:
         progress("Reading", 0, None)
-        labelled = _read(context, data, start)
-        options |= {"start": start, "validation": _held_out(context, validation, start)}
+        labelled = _read(context, data)
+        options |= {"start": start, "validation": _held_out(context, validation)}
         if folds is None:
-            options["test"] = _held_out(context, test, start)
+            options["test"] = _held_out(context, test)
         if check or out is None:
             on_check(own.check_data(labelled, **options))
             return print_json(notes=notes) if as_json else None
@@ -134,7 +134,7 @@ def evaluate(
     with progress_bar() as progress:
         progress("Reading", 0, None)
         options: dict[str, Any] = {"split": split, "out": out, "overwrite": overwrite}
-        labelled = _read(context, data, model)
+        labelled = _read(context, data)
         result = evaluation.evaluate(labelled, model, device=device, progress=progress, **options)
     if as_json:
         return print_json(errors=result.errors, notes=result.notes)
@@ -142,20 +142,19 @@ def evaluate(
     show_errors("Errors", result.errors, f"The parity plot is {out / 'parity.png'}" if out else "")
 
 
-def _read(context: typer.Context, files: list[Path], model: str | Path | None) -> Any:
+def _read(context: typer.Context, files: list[Path]) -> Any:
     from nnpot.training.data.reading import read_data
-    from nnpot.training.evaluation import witness_for
 
     given = {k: value for k, value in context.params.items() if k.endswith(("_key", "_unit"))}
-    return read_data(files, witness=witness_for(None if model == "bundled" else model), **given)
+    return read_data(files, **given)
 
 
-def _held_out(context: typer.Context, typed: str | None, model: str | None) -> Any:
+def _held_out(context: typer.Context, typed: str | None) -> Any:
     if typed is None:
         return None
     with suppress(ValueError):
         return float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
-    return _read(context, [Path(typed)], model)
+    return _read(context, [Path(typed)])
 
 
 def _numbers(text: str) -> dict[str, Any]:

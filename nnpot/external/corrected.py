@@ -10,7 +10,7 @@ from nnpot.runtime.engine import Engine
 
 
 class Corrected(External):
-    """The sum of the two. It has the network's charges if those were trained."""
+    """The sum of the two. Its charges are the network's."""
 
     def __init__(self, baseline: External, correction: Engine) -> None:
         self.baseline, self.correction = baseline, correction
@@ -24,9 +24,8 @@ class Corrected(External):
 
         def surface(positions: np.ndarray) -> Response:
             base, own = below(positions), above(positions)
-            charges = own.charges if model.has_charges else base.charges
             return Response(
-                base.energy + own.energy + references, base.forces + own.forces, charges
+                base.energy + own.energy + references, base.forces + own.forces, own.charges
             )
 
         return surface

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nnpot.errors import InputError
-from nnpot.models.storage import ModelLike
+from nnpot.runtime.batch import Batch
 from nnpot.training.data.check import Finding, check_labels, mend_split
 from nnpot.training.data.identity import Identities, identify
-from nnpot.training.data.reading import Source, read_data
+from nnpot.training.data.reading import Source, joined, read_data
 from nnpot.training.data.splits import (
     TEST,
     TRAINING,
@@ -24,6 +23,7 @@ from nnpot.training.data.splits import (
     stated_roles,
 )
 from nnpot.training.dataset import Dataset
+from nnpot.training.folder import checksum
 from nnpot.training.settings import Settings
 
 HeldOut = Source | float | None
@@ -63,11 +63,9 @@ class Corpus:
     wanted: dict[str, float]
 
     @classmethod
-    def read(
-        cls, source: Source, held_out: dict[str, HeldOut], split_by: str, witness: ModelLike
-    ) -> Corpus:
+    def read(cls, source: Source, held_out: dict[str, HeldOut], split_by: str) -> Corpus:
         """Structures are numbered through `source`, and then through those `held_out`, by role."""
-        parts, wanted = [read_data(source, witness=witness)], {}
+        parts, wanted = [read_data(source)], {}
         roles = [stated_roles(parts[0])]
         for role, given in held_out.items():
             if isinstance(given, int | float | np.number):
@@ -78,24 +76,17 @@ class Corpus:
                     )
                 wanted[role] = float(given)
             elif given is not None:
-                parts.append(read_data(given, witness=witness))
+                parts.append(read_data(given))
                 roles.append(np.full(len(parts[-1]), role))
-        data = Dataset.join(parts)
-        data, same = replace(data, group=np.arange(len(data))), identify(data.batch)
+        same = identify((data := joined(parts)).batch)
         return cls(data, np.concatenate(roles), same, *grouping(same, split_by), wanted)
 
     @property
     def fingerprint(self) -> int:
         """It changes with any structure or label."""
-        batch, labels = self.data.batch, self.data.labels
-        arrays = (
-            *(getattr(batch, k) for k in ("numbers", "positions", "cells", "charge")),
-            *vars(labels).values(),
-            self.data.columns["stress"],
-            self.roles,
-        )
-        return zlib.crc32(
-            np.array([zlib.crc32(np.ascontiguousarray(a).tobytes()) for a in arrays]).tobytes()
+        batch = [getattr(self.data.batch, field.name) for field in fields(Batch)]
+        return checksum(
+            [*batch, *vars(self.data.labels).values(), *self.data.columns.values(), self.roles]
         )
 
     def split(self, settings: Settings, fold: np.ndarray | None = None) -> Split:

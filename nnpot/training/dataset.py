@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,6 +16,15 @@ from nnpot.runtime.batch import Batch, Response
 
 VALIDATION_ONE_IN = 40
 LABELS = ("energy", "forces", "charges")
+
+
+class Reading(NamedTuple):
+    """Of one file. By label: the units that were assumed, and those that its format seldom has."""
+
+    name: str
+    note: str
+    assumed: dict[str, str]
+    unusual: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +39,7 @@ class Dataset:
         How the structure was made, for reporting errors by kind.
     columns
         Any of ``stress`` [structures, 3, 3] in eV/Å³, and a file's own ``split`` and ``fold``.
-    notes
+    readings
         How its files were read.
     """
 
@@ -38,7 +48,12 @@ class Dataset:
     group: np.ndarray
     kind: np.ndarray
     columns: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    notes: tuple[str, ...] = ()
+    readings: tuple[Reading, ...] = field(default=(), repr=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Which keys and units each file had."""
+        return tuple(dict.fromkeys(reading.note for reading in self.readings))
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -51,7 +66,7 @@ class Dataset:
         )
         columns = {name: values[structures] for name, values in self.columns.items()}
         own = self.group[structures], self.kind[structures]
-        return Dataset(self.batch.select(structures), labels, *own, columns, self.notes)
+        return Dataset(self.batch.select(structures), labels, *own, columns, self.readings)
 
     def has(self, label: str) -> bool:
         """Whether any structure has ``forces``, ``charges`` or ``stress``."""
@@ -103,7 +118,7 @@ class Dataset:
             np.concatenate([part.group for part in parts]),
             np.concatenate([part.kind for part in parts]),
             {name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns},
-            tuple(note for part in parts for note in part.notes),
+            tuple(reading for part in parts for reading in part.readings),
         )
 
     def _arrays(self) -> dict[str, np.ndarray]:

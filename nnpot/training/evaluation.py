@@ -13,11 +13,12 @@ import torch
 from nnpot.errors import InputError, check_choice
 from nnpot.external.lookup import find_external
 from nnpot.files import check_folder
-from nnpot.models.storage import ModelLike, resolve
+from nnpot.models.storage import ModelLike
 from nnpot.progress import Progress, silent
 from nnpot.runtime.batch import Response
 from nnpot.runtime.checks import check_batch, uncovered
 from nnpot.runtime.engine import Engine
+from nnpot.training.data.check import single_atoms
 from nnpot.training.data.reading import Source, read_data
 from nnpot.training.dataset import Dataset
 from nnpot.training.figures import draw_parity
@@ -79,7 +80,7 @@ def evaluate(
     device: str | torch.device = "auto",
     progress: Progress = silent,
 ) -> Evaluation:
-    """Compare a model with labels.
+    """Compare a model with labels. Isolated atoms are left out.
 
     Parameters
     ----------
@@ -93,13 +94,15 @@ def evaluate(
     engine = Engine(model, device=device, bare=True)
     if out is not None:
         check_folder(Path(out), FILES, overwrite=overwrite)
-    labelled = read_data(data, witness=witness_for(engine.model))
-    chosen = np.arange(len(labelled))
+    labelled = read_data(data)
+    wanted = ~single_atoms(labelled)
     if split is not None:
         if not (names := sorted(set(labelled.columns["split"].tolist()) - {""})):
             raise InputError("The data name no splits. Leave out --split.")
         check_choice("split", split, names)
-        chosen = np.flatnonzero(labelled.columns["split"] == split)
+        wanted &= labelled.columns["split"] == split
+    if not len(chosen := np.flatnonzero(wanted)):
+        raise InputError("The data are single atoms, which are left out. Give other structures.")
     for index in chosen[uncovered(engine.model, labelled.batch)[chosen]][:1]:
         try:
             check_batch(engine.model, labelled.batch.select(np.array([index])))
@@ -112,18 +115,6 @@ def evaluate(
     if out is not None:
         result.save(Path(out))
     return result
-
-
-def witness_for(model: ModelLike) -> ModelLike:
-    """The model, if its predictions can show the units of labels, or else the bundled one."""
-    own = resolve(model)
-    return (
-        own
-        if own.network.shape.is_smooth
-        and not own.baseline
-        and not set(own.elements) <= set(resolve(None).elements)
-        else None
-    )
 
 
 def compare(

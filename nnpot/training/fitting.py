@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from nnpot.files import replacing
+from nnpot.models.base import EnergyNetwork
 from nnpot.models.config import Architecture
 from nnpot.models.model import Model
 from nnpot.models.storage import load
@@ -74,11 +75,15 @@ class Fit:
         from nnpot.training.coulomb_fit import binarising_network, fit_kernel
 
         self.progress("Coulomb matrices", 0, None)
-        if (shape := model.network.shape).family == "coulomb-kernel":
-            parts = (less_references(part, model) for part in (self.training, self.validation))
-            network = fit_kernel(shape, *parts)
+        shape, per_charge = model.network.shape, model.network.energy_per_charge
+        network: EnergyNetwork
+        if shape.family == "coulomb-kernel":
+            parts = [less_references(part, model) for part in (self.training, self.validation)]
+            left = (p.labels.energy - per_charge.item() * p.batch.charge for p in parts)
+            network = fit_kernel(shape, *(p.relabelled(energy=next(left)) for p in parts))
         else:
-            network = binarising_network(shape, self.training, self.settings.seed)  # type: ignore[assignment]
+            network = binarising_network(shape, self.training, self.settings.seed)
+        network.energy_per_charge = per_charge
         return replace(model, network=network)
 
     def _descend(self, model: Model, team: Team) -> pd.DataFrame:

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from nnpot.errors import InputError
 from nnpot.files import check_folder, replacing
 
 MODEL_FILE, START_FILE, PLAN_FILE = "model.safetensors", "start.safetensors", "plan.json"
-CHECKPOINT_FILE = "checkpoint.pt"
+CHECKPOINT_FILE, LOCK_FILE = "checkpoint.pt", ".lock"
 Plan = dict[str, Any]
+
+
+def checksum(arrays: Iterable[np.ndarray]) -> int:
+    """For a plan, of its data or its first weights."""
+    return reduce(lambda total, array: zlib.crc32(array.tobytes(), total), arrays, 0)
 
 
 def claim(folder: Path, plan: Plan, reconcile: Callable[[Plan], Plan] | None = None) -> FileLock:
@@ -32,13 +40,13 @@ def claim(folder: Path, plan: Plan, reconcile: Callable[[Plan], Plan] | None = N
                 f"{folder} holds a run that differs in its {name.replace('_', ' ')}. Repeat its "
                 "command to resume it, or choose another folder."
             )
-    elif folder.exists() and any(folder.iterdir()):
+    elif any(path.is_file() and path.name != LOCK_FILE for path in folder.rglob("*")):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(record) as path:
         path.write_text(json.dumps(plan), encoding="utf-8")
     try:
-        (lock := FileLock(folder / ".lock", blocking=False)).acquire()
+        (lock := FileLock(folder / LOCK_FILE, blocking=False)).acquire()
     except Timeout:
         raise InputError(f"Another run is at work in {folder}. Wait for it to end.") from None
     return lock

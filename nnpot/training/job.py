@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -22,19 +21,22 @@ from nnpot.models.model import Model
 from nnpot.models.storage import ModelLike, load, resolve
 from nnpot.progress import Progress
 from nnpot.runtime.batch import Response
+from nnpot.runtime.forces import weights_of
 from nnpot.training.corpus import Corpus, HeldOut, Split
 from nnpot.training.data.check import Finding
 from nnpot.training.data.reading import Source
 from nnpot.training.data.splits import TEST, TRAINING, VALIDATION
 from nnpot.training.dataset import Dataset
-from nnpot.training.evaluation import Evaluation, compare, witness_for
+from nnpot.training.evaluation import Evaluation, compare
 from nnpot.training.fitting import HISTORY_FILE, Fit
-from nnpot.training.folder import MODEL_FILE, claim
+from nnpot.training.folder import MODEL_FILE, PLAN_FILE, checksum, claim
 from nnpot.training.predictions import baseline_labels
 from nnpot.training.settings import Settings
 from nnpot.training.team import Team, own_device
 
 FORMAT = 1
+CHECK_FILE, SPLIT_FILE = "check.txt", "split.csv"
+WORK = (".safetensors", ".pt", ".npz")
 OnCheck = Callable[[list[str]], None]
 
 
@@ -95,7 +97,7 @@ class Job:
         if settings.baseline is not None:
             find_external(settings.baseline)
         progress("Reading", 0, None)
-        corpus = Corpus.read(source, held_out, settings.split_by, witness_for(model))
+        corpus = Corpus.read(source, held_out, settings.split_by)
         data = corpus.data
         base = settings.shape(data) if model is None else _widened(model, data)
         if settings.family != "nnpot":
@@ -115,19 +117,26 @@ class Job:
     @contextmanager
     def claimed(self, folds: int | None) -> Iterator[None]:
         """A block in which the folder is this job's."""
-        start = self.base.references.tobytes() if isinstance(self.base, Model) else b""
+        start = weights_of(self.base.network).values() if isinstance(self.base, Model) else ()
         plan = {
             "train_format": FORMAT,
             "data": self.corpus.fingerprint,
             "held_out_sets": self.corpus.wanted,
             "folds": folds,
-            "start": zlib.crc32(start),
+            "start": checksum(weight.numpy(force=True) for weight in start),
             **asdict(self.settings),
         }
         locks = []
         self.team.lead(lambda: locks.append(claim(self.folder, plan)))
         try:
             yield
+        except InputError:
+            # Input that is refused before any work must not tie the folder to itself.
+            if locks and not any(path.suffix in WORK for path in self.folder.rglob("*")):
+                for name in (PLAN_FILE, CHECK_FILE, SPLIT_FILE):
+                    for path in self.folder.rglob(name):
+                        path.unlink()
+            raise
         finally:
             for lock in locks:
                 lock.release()
@@ -164,8 +173,8 @@ class Job:
     def _report(self, split: Split, folder: Path, on_check: OnCheck | None) -> None:
         lines = self.corpus.report(split)
         folder.mkdir(exist_ok=True)
-        (folder / "check.txt").write_text("\n".join([*lines, ""]), encoding="utf-8")
-        self.corpus.table(split).to_csv(folder / "split.csv")
+        (folder / CHECK_FILE).write_text("\n".join([*lines, ""]), encoding="utf-8")
+        self.corpus.table(split).to_csv(folder / SPLIT_FILE)
         if on_check is not None:
             on_check(lines)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,33 +26,48 @@ def starting_point(
 
     It covers the elements and charges of the data, and no more.
     """
+    is_new = isinstance(base, Architecture)
     if isinstance(base, Engine):
-        network, references = copy.deepcopy(base.model.network), base.model.references
-        data_left = less_references(data.sample(5000), base.model)
-        batch = data_left.batch
+        network = copy.deepcopy(base.model.network)
+        # All labels move the zeros, since the sample that the network sees may lack an element.
+        left = less_references(data, base.model).labels.energy
+        references = base.model.references + _shifts(data.batch, network.shape.elements, left)[0]
+        sample = less_references(data.sample(5000), replace(base.model, references=references))
+        batch = sample.batch
         parts = (base.energies(batch.select(rows))[0] for rows in batch.chunks(2000))
-        unexplained = data_left.labels.energy - batch.total(np.concatenate(list(parts)))
+        unexplained = sample.labels.energy - batch.total(np.concatenate(list(parts)))
     else:
         network, references = build_network(base, seed=seed), np.zeros(len(base.elements))
         batch, unexplained = data.batch, data.labels.energy
-    columns = np.c_[element_counts(batch, network.shape.elements), batch.charge]
-    # Ions of both signs cost energy; a column for that keeps it out of the elements' values.
-    both_signs = batch.charge.min() < 0 < batch.charge.max() and not isinstance(base, Engine)
-    columns = np.c_[columns, both_signs * np.abs(batch.charge)]
-    # With one charge for all, that charge's energy could not be told from the elements'.
-    columns[:, -2] *= np.ptp(batch.charge) > 0
-    solution = _robust_fit(columns, unexplained)
-    network.energy_per_charge.data += solution[-2]
+    by_element, by_charge = _shifts(batch, network.shape.elements, unexplained, ions_cost=is_new)
+    network.energy_per_charge.data += by_charge
+    has_charges = data.has("charges") or (isinstance(base, Engine) and base.model.has_charges)
     electrons = data.batch.total(data.batch.numbers) - data.batch.charge
     return Model(
         network=network,
-        references=references + solution[:-2],
+        references=references + by_element,
         elements=tuple(np.unique(data.batch.numbers).tolist()),
         charge_range=(int(data.batch.charge.min()), int(data.batch.charge.max())),
         level_of_theory=level_of_theory,
-        has_charges=data.has("charges") or (isinstance(base, Engine) and base.model.has_charges),
+        has_charges=has_charges and network.shape.family == "nnpot",
         closed_shells=not (electrons % 2).any() and not np.isin(data.batch.numbers, METALS).any(),
     )
+
+
+def _shifts(
+    batch: Batch, elements: Iterable[int], energies: np.ndarray, *, ions_cost: bool = False
+) -> tuple[np.ndarray, float]:
+    """The energy of each element, and of a unit of charge.
+
+    With `ions_cost`, what ions of both signs cost is kept out of those, for a network to learn.
+    """
+    columns = element_counts(batch, elements)
+    for column in (batch.charge, ions_cost * np.abs(batch.charge)):
+        # One that the formulas already give would take hundreds of eV from the elements.
+        before, after = (np.linalg.matrix_rank(c) for c in (columns, np.c_[columns, column]))
+        columns = np.c_[columns, column * (after > before)]
+    solution = _robust_fit(columns, energies)
+    return solution[:-2], float(solution[-2])
 
 
 def element_counts(batch: Batch, elements: Iterable[int]) -> np.ndarray:

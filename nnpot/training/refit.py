@@ -76,7 +76,8 @@ def refit(
         calibrations["donor"] = calibrate_donor(basicity_table(engine, basicities))
     if acceptor := calibrate_acceptor(engine, validation):
         calibrations["acceptor"] = acceptor
-    calibrations["charge"] = calibrate_charge(engine, validation.sample(CHARGE_STRUCTURES))
+    if model.has_charges:
+        calibrations["charge"] = calibrate_charge(engine, validation.sample(CHARGE_STRUCTURES))
 
     allowed = training.select(np.flatnonzero(~np.isin(training.group, left_out)))
     labelled = label_rings(

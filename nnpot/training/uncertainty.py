@@ -54,7 +54,7 @@ def with_uncertainty(engine: Engine, data: Dataset) -> Model:
     fitted = measure_errors(engine, training.sample(MOST_STRUCTURES))
     scaled = measure_errors(engine, validation.select(np.flatnonzero(scaling)))
     return calibrated(
-        fit_uncertainty(engine.model, fitted, scaled),
+        fit_uncertainty(engine.model, fitted, scaled, noise=bool(engine.model.noise)),
         measure_errors(engine, validation),
         "the validation labels",
     )

@@ -95,7 +95,7 @@ class NNPotCalculator(Calculator):
 
     def check_state(self, atoms: Atoms, tol: float = 0.0) -> list[str]:
         """What has changed. ASE's own test overlooks the charge, and costs a tenth of a call."""
-        if self.atoms is None or _system_of(atoms) != self._system:
+        if self.atoms is None or _system_of(self._unmagnetic(atoms)) != self._system:
             return list(all_changes)
         return [] if atoms.positions.tobytes() == self.atoms.positions.tobytes() else ["positions"]
 
@@ -109,7 +109,7 @@ class NNPotCalculator(Calculator):
         if atoms is None and (atoms := self.atoms) is None:
             raise ValueError("The calculator has no atoms yet. Pass them.")
         self.results: dict[str, Any] = {}
-        system = _system_of(atoms)
+        system = _system_of(atoms := self._unmagnetic(atoms))
         if self._binding is None or system[1:] != self._system[1:]:
             self._binding = self.engine.bind(Batch.from_atoms([atoms]))
             self._references = self.engine.model.reference_energies(atoms.numbers)
@@ -130,6 +130,13 @@ class NNPotCalculator(Calculator):
         for name in properties:
             if name not in self.results:
                 raise PropertyNotImplementedError(_why_not(name, model.has_charges))
+
+    def _unmagnetic(self, atoms: Atoms) -> Atoms:
+        """A model of open shells has its data's spin states, and needs no guess at the moments."""
+        if not self.engine.model.closed_shells and "initial_magmoms" in atoms.arrays:
+            atoms = atoms.copy()
+            del atoms.arrays["initial_magmoms"]
+        return atoms
 
     def _fill(self, binding: Binding, atoms: Atoms) -> None:
         model, asked_for = self.engine.model, self._asked_for

@@ -9,7 +9,7 @@ import pandas as pd
 from ase.data import chemical_symbols
 
 from nnpot.training.data.identity import Identities
-from nnpot.training.data.splits import TEST, TRAINING, UNUSED, VALIDATION
+from nnpot.training.data.splits import NAMES, TEST, TRAINING, UNUSED, VALIDATION, stated_roles
 from nnpot.training.dataset import Dataset
 from nnpot.training.references import beyond_composition, element_counts
 
@@ -17,6 +17,8 @@ OUTLYING = 12.0
 """Times the median deviation, or for forces the median of each structure's largest."""
 LARGE_FORCE = 20.0
 """eV/Å. No smaller one is an outlier."""
+ROOMY = 200.0
+"""Å³. One atom in a larger cell is no crystal."""
 RARE = 10
 """Training structures with an element."""
 
@@ -63,11 +65,18 @@ def check_labels(data: Dataset, same: Identities) -> list[Finding]:
     )
 
 
+def single_atoms(data: Dataset) -> np.ndarray:
+    """[structures] Isolated atoms, which many sets hold for their references."""
+    roomy = np.abs(np.linalg.det(data.batch.cells)) > ROOMY
+    return (data.batch.sizes == 1) & (roomy | ~data.batch.pbc.any(axis=1))
+
+
 def mend_split(
     data: Dataset, same: Identities, roles: np.ndarray, *, by_molecule: bool
 ) -> list[Finding]:
     """Change `roles` so that no geometry has two, and all that is held out can be predicted."""
-    alone = (data.batch.sizes == 1) & ~data.batch.pbc.any(axis=1)
+    alone = single_atoms(data)
+    unknown = (roles == UNUSED) & (stated_roles(data) == UNUSED)
     roles[alone] = UNUSED
     leaked = np.zeros(len(data), bool)
     for role, below in ((TEST, (VALIDATION, TRAINING)), (VALIDATION, (TRAINING,))):
@@ -77,9 +86,14 @@ def mend_split(
     seen = held_out & np.isin(same.molecule, same.molecule[trained])
     rows = [
         ("unused", "are single atoms, and are left out, as the references are fitted", alone),
+        ("unused", f"have a split that is none of {', '.join(NAMES)}, and are left out", unknown),
         ("leak", "are copies of held-out ones, and are left out", leaked),
         ("leak", "are held out, but their molecules are also trained on", seen & by_molecule),
     ]
+    forced = np.isfinite(data.batch.total(data.labels.forces)).any(axis=1)
+    if (forced & trained).any() and not forced[roles == VALIDATION].any():
+        text = "have no forces to validate on, so the model gets no forces_std"
+        rows.append(("missing forces", text, roles == VALIDATION))
     elements, charge = np.unique(data.batch.numbers), data.batch.charge
     for number, holds in zip(elements, element_counts(data.batch, elements).T > 0, strict=True):
         symbol, n_trained = chemical_symbols[number], (holds & trained).sum()

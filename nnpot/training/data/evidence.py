@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 
 from nnpot.errors import NNPotError
-from nnpot.models.model import Model
+from nnpot.models.storage import resolve
 from nnpot.runtime.checks import uncovered
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
@@ -42,9 +42,9 @@ def bond_ratio(data: Dataset) -> float:
     return float(np.median(ratios or [1.0]))
 
 
-def witnessed(data: Dataset, witness: Model) -> Sizes:
-    """From a model's own energies and forces, on a sample of the structures that it covers."""
-    sizes = data.batch.sizes
+def witnessed(data: Dataset) -> Sizes:
+    """From the bundled model's results, on a sample of the structures that it covers."""
+    sizes, witness = data.batch.sizes, resolve(None)
     covered = np.flatnonzero(~uncovered(witness, data.batch) & (sizes <= WITNESSED_ATOMS))
     if not len(covered):
         return Sizes(None, None)

@@ -20,6 +20,7 @@ from nnpot.chemistry.text_formats import read_xyz
 from nnpot.errors import InputError, reason_of
 from nnpot.runtime.batch import Batch, Response
 from nnpot.training.dataset import Dataset
+from nnpot.units import ENERGY_UNITS, unit_name
 
 Keys = Mapping[str, str | None]
 """By label, the name that the user gave it: ``"none"`` to leave it out, None to look for it."""
@@ -29,7 +30,7 @@ LOOKS_LIKE = {
     "stress": r"(.*_)?(stress|virials?)(_.*)?",
     "charges": r"(?!initial_)(.*_)?charges(_.*)?",
 }
-NOT_LABELS = re.compile(r".*(_std|_noise|_weights?|_units?)")
+NOT_LABELS = re.compile(r".*(_std|_noise|_weights?|_units?|_min|_max|_mean|_var)")
 MAX_ATOMS = 50_000_000
 """In all structures of a file."""
 
@@ -105,17 +106,24 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], keys: Keys) -> Raw:
     _check_size(len(numbers))
     if not sizes.sum() == len(numbers) == positions.size // 3 or sizes.min() < 1:
         raise ValueError("its arrays disagree on the number of atoms")
-    charge = np.broadcast_to(arrays.get("charge", 0), sizes.shape).round().astype(int)
-    batch = Batch.of_molecules(numbers, positions.reshape(-1, 3), sizes, charge)
-    if "cell" in arrays:
-        cells = np.broadcast_to(arrays["cell"], batch.cells.shape).astype(float)
-        batch = replace(batch, cells=cells, pbc=np.abs(cells).sum(axis=2) > 0)
-    usual = {"energy": layout.energy, "forces": layout.forces}
-    found = {label: [usual.get(label, label)] for label in LOOKS_LIKE}
+    charge = np.broadcast_to(arrays.get("total_charge", arrays.get("charge", 0)), sizes.shape)
+    batch = Batch.of_molecules(numbers, positions.reshape(-1, 3), sizes, charge.round().astype(int))
+    if "lattice" in arrays and not np.allclose(arrays["lattice"], arrays["lattice"].mT):
+        raise InputError("Its lattice may hold rows or columns. Store the rows as cell instead.")
+    if (cell := arrays.get("cell", arrays.get("lattice"))) is not None:
+        cells = np.broadcast_to(cell, batch.cells.shape).astype(float)
+        pbc = np.logical_and(np.abs(cells).sum(axis=2), arrays.get("pbc", True))
+        batch = replace(batch, cells=cells, pbc=pbc)
+    found = _candidates(name for name in arrays if name not in layout)
+    for label, name in {"energy": layout.energy, "forces": layout.forces}.items():
+        found[label] = [name] if name in arrays else found[label]
     chosen = _chosen(keys, found, arrays.keys())
     labels = {label: arrays[key.removeprefix("-")].astype(float) for label, key in chosen.items()}
     columns = {name: arrays[name] for name in ("split", "fold") if name in arrays}
-    return _assembled(batch, labels, columns, chosen, layout.energy_unit)
+    usual = unit_name(
+        np.asarray(arrays.get("e_unit", layout.energy_unit), str).item(), ENERGY_UNITS
+    )
+    return _assembled(batch, labels, columns, chosen, usual)
 
 
 def _from_atoms(structures: Iterable[Atoms], keys: Keys) -> Raw:
@@ -127,27 +135,17 @@ def _from_atoms(structures: Iterable[Atoms], keys: Keys) -> Raw:
         rows.append(row := _fields(atoms))
         stated = {k: row[k] for k in ("charge", "total_charge") if np.isscalar(row.get(k))}
         charge = stated_charge(Atoms(info=stated) if stated else atoms) or 0
-        parts.append(
-            (
-                atoms.numbers,
-                atoms.positions,
-                [len(atoms)],
-                [charge],
-                [atoms.cell.array],
-                [atoms.pbc],
-            )
-        )
+        whole = (len(atoms), charge, atoms.cell.array, atoms.pbc)
+        parts.append((atoms.numbers, atoms.positions, *([value] for value in whole)))
     if not rows:
         raise InputError("It holds no structures. Check the path.")
     batch = Batch(*map(np.concatenate, zip(*parts, strict=True)))
-    names = {name: None for row in rows for name in row if not NOT_LABELS.fullmatch(name)}
-    found = {}
-    for label, pattern in LOOKS_LIKE.items():
-        alike = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-        # Many programs write a virial beside the stress, or one label under two names.
-        alike = [n for n in alike if n.replace("virial", "stress") not in set(alike) - {n}]
-        found[label] = [n for k, n in enumerate(alike) if not _repeats(rows, n, alike[:k])]
-    chosen = _chosen(keys, found, {name for row in rows for name in row})
+    names = dict.fromkeys(name for row in rows for name in row)
+    found = {
+        label: [name for k, name in enumerate(alike) if not _repeats(rows, name, alike[:k])]
+        for label, alike in _candidates(names).items()
+    }
+    chosen = _chosen(keys, found, names)
     labels = {label: _column(rows, batch.sizes, label, key) for label, key in chosen.items()}
     columns = {
         name: np.array([row.get(name, absent) for row in rows])
@@ -155,6 +153,16 @@ def _from_atoms(structures: Iterable[Atoms], keys: Keys) -> Raw:
         if name in names
     }
     return _assembled(batch, labels, columns, chosen, "eV")
+
+
+def _candidates(names: Iterable[str]) -> dict[str, list[str]]:
+    """By label, the names that could be its key. A virial counts only without its stress."""
+    names = [name for name in names if not NOT_LABELS.fullmatch(name)]
+    names = [n for n in names if "virial" not in n or n.replace("virial", "stress") not in names]
+    return {
+        label: [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+        for label, pattern in LOOKS_LIKE.items()
+    }
 
 
 def _fields(atoms: Atoms) -> dict[str, Any]:

@@ -23,6 +23,8 @@ STRETCH = 1.3
 """A bond is shorter than this multiple of the covalent radii, even in a hot frame."""
 SAME = 5e-4
 """Copies differ by less in each of their fingerprints, which allows for the rounding in files."""
+SAME_DISTANCE = 1e-3
+"""Å."""
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -46,8 +48,25 @@ def identify(batch: Batch) -> Identities:
     points, inverse = np.unique(np.c_[formula, np.concatenate(prints)], axis=0, return_inverse=True)
     distances, nearest = KDTree(points).query(points, k=8, distance_upper_bound=SAME)
     first, column = np.nonzero(np.isfinite(distances))
-    geometry = linked(first, nearest[first, column], len(points))[inverse]
+    geometry = _confirmed(batch, linked(first, nearest[first, column], len(points))[inverse])
     return Identities(np.unique(molecule, return_inverse=True)[1], geometry)
+
+
+def _confirmed(batch: Batch, suspects: np.ndarray) -> np.ndarray:
+    """Divide each set of suspected copies by their sorted distances.
+
+    A sum over pairs barely changes when one atom of a crystal moves.
+    """
+    order, first_copy = np.argsort(suspects, kind="stable"), np.arange(len(batch))
+    for rows in np.split(order, np.flatnonzero(np.diff(suspects[order])) + 1):
+        if len(rows) > 1:
+            parts = (batch.select(row) for row in rows[:, None])
+            lists = [np.sort(batch_pairs(p, p.positions, REACH).distances) for p in parts]
+            table = np.array([own[: min(map(len, lists))] for own in lists])
+            while len(rows):
+                same = (np.abs(table - table[0]) < SAME_DISTANCE).all(axis=1)
+                first_copy[rows[same]], rows, table = rows[0], rows[~same], table[~same]
+    return np.unique(first_copy, return_inverse=True)[1]
 
 
 def linked(first: np.ndarray, second: np.ndarray, n: int) -> np.ndarray:

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from ase import Atoms
 
 from nnpot.errors import InputError
-from nnpot.models.storage import ModelLike, resolve
 from nnpot.training.data.evidence import (
     Sizes,
     all_electron_size,
@@ -22,15 +22,14 @@ from nnpot.training.data.evidence import (
     work_ratio,
 )
 from nnpot.training.data.files import Raw, read_raw
-from nnpot.training.dataset import Dataset
+from nnpot.training.dataset import Dataset, Reading
 from nnpot.units import ENERGY_UNITS, FORCE_UNITS, LENGTH_UNITS, STRESS_UNITS, unit_name
 
 File: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = Dataset | File | Iterable[File] | Iterable[Atoms]
+Source: TypeAlias = Dataset | File | Iterable[File | Dataset] | Iterable[Atoms]
 """What `read_data` returned, one or more files, or structures that carry their labels."""
-TOLERANCE = 1.25
-"""The factor by which two levels of theory may differ on a unit's size. More is allowed where no
-other unit is near."""
+TOLERANCE, LOOSEST = 1.25, 1.5
+"""Factors by which levels of theory may differ on a unit: always, and if no other is near."""
 BONDED = (0.7, 1.3)
 """The range of `bond_ratio` in which coordinates pass for Å."""
 HIGHEST_STRESS = 0.3
@@ -58,17 +57,11 @@ def read_data(
     energy_unit: str | None = None,
     forces_unit: str | None = None,
     stress_unit: str | None = None,
-    witness: ModelLike = None,
 ) -> Dataset:
     """Read labelled structures. The result's `notes` say which keys and units it took, and why.
 
     A key or unit that is not given is detected, or asked for where the data leave a doubt. A key of
     ``"none"`` leaves that label out, and a leading minus changes its sign.
-
-    Parameters
-    ----------
-    witness
-        The model with whose predictions the labels are compared, to find their units.
     """
     if isinstance(source, Dataset):
         return source
@@ -81,26 +74,34 @@ def read_data(
     given = (length_unit, energy_unit, forces_unit, stress_unit)
     tables = (LENGTH_UNITS, ENERGY_UNITS, FORCE_UNITS, STRESS_UNITS)
     stated = Units(*(u and unit_name(u, table) for u, table in zip(given, tables, strict=True)))
-    parts, notes = [], []
-    usual: dict[str, Units] = {}
+    parts = []
     for name, own in _named(source):
         with _about(name):
-            raw = read_raw(own, keys)
-            # A small file may show nothing, and then has the units of the one before it.
-            data, units, note = _converted(raw, stated, usual.get(raw.usual_unit), witness)
-        usual[raw.usual_unit] = units
-        parts.append(data)
-        notes.append(f"{name}: {len(data):,} structures. {note}")
+            parts.append(
+                own if isinstance(own, Dataset) else _converted(read_raw(own, keys), stated, name)
+            )
+    return joined(parts)
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """One data set, numbered through, unless the units of one part put another's in doubt."""
     data = Dataset.join(parts)
-    return replace(data, group=np.arange(len(data)), notes=tuple(notes))
+    for own, other in product(data.readings, repeat=2):
+        for label in own.assumed.keys() & other.unusual.keys():
+            if own.assumed[label] != other.unusual[label]:
+                raise InputError(
+                    f"{other.name} has its {label} in {other.unusual[label]}, and nothing shows "
+                    f"whether {own.name} does too. State the unit with --{label}-unit, and a "
+                    f"gradient with --{label}-key=-NAME."
+                )
+    return replace(data, group=np.arange(len(data)))
 
 
-def _named(source: File | Iterable[File] | Iterable[Atoms]) -> Sequence[tuple[str, Path | list]]:
+def _named(source: Source) -> Sequence[tuple[str, Any]]:
     is_one = isinstance(source, str | os.PathLike | Atoms) or not isinstance(source, Iterable)
-    items = [source] if is_one else list(source)  # type: ignore[arg-type]
-    files = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
-    if items and len(files) == len(items):
-        return [(str(path), path) for path in files]
+    items: list[Any] = [source] if is_one else list(source)  # type: ignore[arg-type]
+    if items and all(isinstance(item, str | os.PathLike | Dataset) for item in items):
+        return [(str(item), item if isinstance(item, Dataset) else Path(item)) for item in items]
     return [("The data", items)]
 
 
@@ -112,22 +113,19 @@ def _about(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}") from None
 
 
-def _converted(
-    raw: Raw, stated: Units, before: Units | None, witness: ModelLike
-) -> tuple[Dataset, Units, str]:
-    """The data in eV and Å, the units that they had, and a note on those."""
+def _converted(raw: Raw, stated: Units, name: str) -> Dataset:
+    """The data in eV and Å, with a record of how they were read."""
     length = _length_unit(raw.data, stated.length)
     batch, scale = raw.data.batch, LENGTH_UNITS[length]
     data = replace(raw.data, batch=batch.moved(scale * batch.positions, scale * batch.cells))
-    seen, work = witnessed(data, resolve(witness)), work_ratio(data)
+    seen, work = witnessed(data), work_ratio(data)
     if seen.energy is not None and seen.energy < 0:
         raise InputError(
             "Its energies rise where a model's fall, as binding energies do. Give "
             f"--energy-key=-{raw.keys['energy']} to change their sign."
         )
     seen = _completed(seen, work, stated)
-    usual = before or Units(length, raw.usual_unit, None, None)
-    energy = _settled("energy", stated.energy, seen.energy, ENERGY_UNITS) or usual.energy or "eV"
+    energy = _settled("energy", stated.energy, seen.energy, ENERGY_UNITS) or raw.usual_unit
     if (stated.energy or seen.energy) is None:
         _check_totals(data, energy)
 
@@ -137,7 +135,7 @@ def _converted(
         likely = {f"{energy}/{name}" for name in LENGTH_UNITS} | {"eV/angstrom", "hartree/bohr"}
         table = {name: own for name, own in FORCE_UNITS.items() if name in likely | {stated.forces}}
         forces = _settled("forces", stated.forces, size and abs(size), table)
-        forces = forces or (usual.energy == energy and usual.forces) or f"{energy}/{length}"
+        forces = forces or f"{energy}/{length}"
         sign = np.sign(size or 1.0)
         if (stated.energy or seen.energy) is None and not forces.startswith(f"{energy}/"):
             raise InputError(
@@ -155,20 +153,24 @@ def _converted(
         energy=ENERGY_UNITS[energy] * data.labels.energy,
         forces=sign * FORCE_UNITS.get(forces or "", 1.0) * data.labels.forces,
     )
-    said = {
-        "energy": f"{energy} ({_why(stated.energy, seen.energy)})",
-        "forces": f"{forces} ({_why(stated.forces, seen.force or work)})"
-        + ", a gradient" * bool(sign < 0)
-        + ", true to the energy differences" * bool(work),
-        "stress": f"{stress} ({_why(stated.stress, None)})",
-        "charges": "e",
+    units = {"energy": energy, "forces": f"{forces}{', as a gradient' * bool(sign < 0)}"}
+    why = {
+        "energy": _why(stated.energy, seen.energy),
+        "forces": _why(stated.forces, seen.force or work),
     }
-    listed = (
-        f"{label} is {key} in {said[label]}"
-        for label, key in raw.keys.items()
-        if label == "energy" or data.has(label)
+    said = {label: f"{units[label]} ({why[label]})" for label in units}
+    said["forces"] += ", true to the energy differences" * bool(work)
+    said |= {"stress": f"{stress} ({_why(stated.stress, None)})", "charges": "e"}
+    present = [label for label in raw.keys if label == "energy" or data.has(label)]
+    listed = "; ".join(f"{label} from {raw.keys[label]}, in {said[label]}" for label in present)
+    usual = {"energy": raw.usual_unit, "forces": f"{raw.usual_unit}/{length}"}
+    reading = Reading(
+        name,
+        f"{name}: {len(data):,} structures; {listed}.",
+        assumed={k: units[k] for k in units if k in present and why[k] == "assumed"},
+        unusual={k: units[k] for k in units if k in present and units[k] != usual[k]},
     )
-    return data, Units(length, energy, forces, stress), f"Its {'; '.join(listed)}."
+    return replace(data, readings=(reading,))
 
 
 def _completed(seen: Sizes, work: float | None, stated: Units) -> Sizes:
@@ -182,9 +184,9 @@ def _completed(seen: Sizes, work: float | None, stated: Units) -> Sizes:
 def _length_unit(data: Dataset, stated: str | None) -> str:
     ratio = bond_ratio(data)
     fitting = [name for name, size in LENGTH_UNITS.items() if BONDED[0] < ratio * size < BONDED[1]]
-    # Noble gases are farther apart than any bond, but nothing is closer.
-    is_crushed = ratio * LENGTH_UNITS[stated or "angstrom"] < 0.6
-    if is_crushed or (stated is None and fitting != ["angstrom"]):
+    # A stated unit may be that of a noble gas, whose atoms are twice as far apart.
+    is_possible = 0.6 < ratio * LENGTH_UNITS[stated or "angstrom"] < 5
+    if not is_possible or (stated is None and fitting != ["angstrom"]):
         guess = f"They look like {fitting[0]}. " if fitting else ""
         raise InputError(
             f"Taken as Å, its coordinates put atoms {ratio:.2g} bond lengths from their nearest "
@@ -200,7 +202,7 @@ def _settled(
     if size is None or (stated is not None and _is_near(size, table[stated])):
         return stated
     (gap, nearest), (next_gap, _), *_ = sorted((abs(np.log(table[k] / size)), k) for k in table)
-    if not _is_near(size, table[nearest]) and 4 * gap > next_gap:
+    if not _is_near(size, table[nearest]) and gap > min(next_gap / 4, np.log(LOOSEST)):
         if stated is not None:
             return stated
         raise InputError(

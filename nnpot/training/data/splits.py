@@ -9,11 +9,8 @@ from nnpot.training.data.identity import Identities, linked
 from nnpot.training.dataset import Dataset
 
 TRAINING, VALIDATION, TEST, UNUSED = "training", "validation", "test", "unused"
-NAMES = {
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
-"""The values of a file's ``split`` that hold a structure out."""
+NAMES = {"test": TEST, "val": VALIDATION, "train": TRAINING}
+"""What the values of a file's ``split`` may hold."""
 FEWEST_MOLECULES = 20
 BLOCKS = 200
 """Successive frames are alike, so a trajectory is cut into this many pieces that stay whole."""
@@ -32,9 +29,14 @@ def grouping(same: Identities, by: str) -> tuple[np.ndarray, str]:
 
 
 def stated_roles(data: Dataset) -> np.ndarray:
-    """[structures] What the files' ``split`` says, which is training unless it is in `NAMES`."""
+    """[structures] What the files' ``split`` says. Without one, a structure is for training."""
     names, index = np.unique(data.columns["split"], return_inverse=True)
-    return np.array([NAMES.get(name.lower(), TRAINING) for name in names], "U10")[index]
+    roles = []
+    for name in names.tolist():
+        roles += [role for word, role in NAMES.items() if word in (name.lower() or "train")][
+            :1
+        ] or [UNUSED]
+    return np.array(roles, "U10")[index]
 
 
 def hold_out(roles: np.ndarray, groups: np.ndarray, role: str, count: int, seed: int) -> None:
