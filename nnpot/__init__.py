@@ -8,14 +8,12 @@ from nnpot.errors import InputError, ModelFileError, NNPotError, SimulationError
 from nnpot.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from nnpot.analysis.explanation import Explanation, explain
     from nnpot.analysis.many import Replica, relax, replicas
-    from nnpot.analysis.pipeline import analyze
     from nnpot.analysis.ranking import rank
-    from nnpot.analysis.results import Analysis
     from nnpot.external.modules import TorchModel
     from nnpot.models.model import Model
     from nnpot.models.storage import load
+    from nnpot.report.results import Analysis, Explanation, analyze, explain, load_analysis
     from nnpot.simulation.export import export
     from nnpot.simulation.job import Run, md
     from nnpot.training.data.reading import read_data
@@ -42,6 +40,7 @@ __all__ = [
     "explain",
     "export",
     "load",
+    "load_analysis",
     "md",
     "rank",
     "read_data",
@@ -52,10 +51,11 @@ __all__ = [
 # Imported on first use, so that the command line answers before torch has loaded.
 __getattr__, __dir__ = lazy_names(
     __name__,
-    analyze="analysis.pipeline",
-    Analysis="analysis.results",
-    explain="analysis.explanation",
-    Explanation="analysis.explanation",
+    analyze="report.results",
+    Analysis="report.results",
+    load_analysis="report.results",
+    explain="report.results",
+    Explanation="report.results",
     rank="analysis.ranking",
     relax="analysis.many",
     replicas="analysis.many",

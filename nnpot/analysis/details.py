@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from ase.data import vdw_radii
 from scipy.spatial.distance import cdist
 
+from nnpot.analysis.results import Map
 from nnpot.analysis.sites import MAX_ATOMS, ghost_number
 from nnpot.analysis.subject import Subject
 from nnpot.analysis.targets import Target, energy_target, ring_target
@@ -28,14 +28,6 @@ SPACING, MARGIN, MOST_POINTS = 0.4, 3.5, 150_000
 POINTS_PER_ATOM = 60
 DEEPEST = -500.0
 """kcal/mol. Maps level off here, inside the atoms."""
-
-
-class Map(NamedTuple):
-    """A probe's binding energy `values` [x, y, z] in kcal/mol, on a cubic grid, in Å."""
-
-    origin: np.ndarray
-    spacing: float
-    values: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,14 +11,17 @@ import pandas as pd
 import torch
 from ase.data import chemical_symbols
 
+from nnpot.analysis.conditions import recorded_conditions, with_conditions
 from nnpot.analysis.conformers import relaxed
 from nnpot.analysis.details import EXPLAINED_FRAMES, Details
 from nnpot.analysis.explanation import attached_model
 from nnpot.analysis.pocket import Pocket
+from nnpot.analysis.provenance import describe_model, versions
 from nnpot.analysis.relevance import check_rule
 from nnpot.analysis.results import RESIDUE_COLUMNS, RING_COLUMNS, SITE_COLUMNS, Analysis
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scan, Scanner
+from nnpot.analysis.scene import atom_names, surroundings
 from nnpot.analysis.sites import Prober, probe_names
 from nnpot.analysis.source import Reading, Source, Top, is_smiles, open_source
 from nnpot.analysis.statistics import evenly, joined_ranking
@@ -101,9 +104,10 @@ def analyze(
     elif (subject := open_source(source, engine.model, reading)).built:
         subject = relaxed(engine, subject)
     with Workers(scheduler) as workers:
-        return analyze_subject(
+        analysis = analyze_subject(
             engine, subject, names, progress, rule=rule, around=around, workers=workers
         )
+    return with_conditions(analysis, *recorded_conditions(source))
 
 
 def analyze_subject(
@@ -173,6 +177,12 @@ def analyze_subject(
         structure=subject.atoms(first),
         graph=subject.graph,
         lewis=subject.stated,
+        positions=scanned.positions,
+        charges=scanned.charges,
+        names=atom_names(subject),
+        surroundings=surroundings(subject, scanned.kept[0], residues, around),
+        versions=versions(),
+        model=describe_model(engine),
         level_of_theory=engine.model.level_of_theory if isinstance(engine, Engine) else engine.name,
         notes=[*notes, *_notes(subject, scanned, scorer, pocket), *prober.notes],
         details=Details(

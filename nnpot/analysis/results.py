@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import pandas as pd
 from ase import Atoms
 
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import Lewis
-
-if TYPE_CHECKING:
-    from nnpot.analysis.details import Details, Map
 
 STATISTICS = ["score", "error", "sampling_error", "model_error", "share_first", "frames"]
 RING_COLUMNS = [
@@ -30,6 +28,22 @@ SITE_COLUMNS = [
     *"kind elements flag ties state accessibility occupancy binding".split(),
 ]
 RESIDUE_COLUMNS = ["residue", "name", "charge", "energy", "sampling_error", "frames"]
+
+
+class Map(NamedTuple):
+    """A probe's binding energy `values` [x, y, z] in kcal/mol, on a cubic grid, in Å."""
+
+    origin: np.ndarray
+    spacing: float
+    values: np.ndarray
+
+
+class Extras(Protocol):
+    """Gives the parts of an `Analysis` that wait until they are asked for."""
+
+    def explained(self) -> pd.DataFrame: ...
+    def maps(self) -> dict[str, Map]: ...
+    def surface(self) -> pd.DataFrame: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,8 +69,19 @@ class Analysis:
     structure, graph, lewis
         The first frame of the analysed atoms, with their total charge, numbered from zero in the
         order of `atoms` and followed by any caps; their bonds; and any stated bond orders.
+    positions, charges : [frames, atoms, 3] and [frames, atoms], float32
+        Of the atoms of `structure`, in Å and elementary charges, without any surroundings.
+    names
+        Each atom's ``name``, ``residue``, residue ``number`` and ``chain``, if the input has them.
+    surroundings
+        With ``around``: each atom of the `residues` in the first frame, with its atomic ``number``,
+        its ``residue``, and ``x``, ``y`` and ``z``.
     notes
         What was inferred, skipped or left out.
+    thermostat_k
+        The temperature that the dynamics was set to, if that is known.
+    command, versions, model
+        What made the result.
     """
 
     name: str
@@ -69,9 +94,17 @@ class Analysis:
     structure: Atoms = field(repr=False)
     graph: Graph = field(repr=False)
     lewis: Lewis | None = field(default=None, repr=False)
-    details: Details = field(repr=False)
+    positions: np.ndarray = field(repr=False)
+    charges: np.ndarray = field(repr=False)
+    names: pd.DataFrame = field(repr=False)
+    surroundings: pd.DataFrame = field(repr=False)
+    details: Extras = field(repr=False)
     level_of_theory: str
     notes: list[str]
+    thermostat_k: float | None = field(default=None, repr=False)
+    command: str = field(default="", repr=False)
+    versions: dict[str, str] = field(repr=False)
+    model: dict[str, str] = field(repr=False)
 
     @cached_property
     def explained(self) -> pd.DataFrame:

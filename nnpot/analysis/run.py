@@ -10,6 +10,7 @@ from typing import TextIO
 import numpy as np
 from ase.io.extxyz import write_extxyz
 
+from nnpot.analysis.conditions import with_conditions
 from nnpot.analysis.conformers import relaxed, searched, smiles_of
 from nnpot.analysis.formats import CHUNK
 from nnpot.analysis.pipeline import analyze_subject
@@ -45,15 +46,14 @@ def run(
         subject = relaxed(engine, subject)
     start = subject.batch((positions := subject.first_frame())[None])
     references = engine.references(start.numbers)
+    conditions: list[dict[str, float]] = []
 
     def frames() -> Iterator[np.ndarray]:
         for done, frame in enumerate(simulate(engine, start, settings, at_minimum=True), 1):
             atoms = subject.atoms(frame.batch.positions)
-            atoms.info.update(
-                time_ps=frame.time_ps,
-                temperature_k=round(frame.temperature[0], 1),
-                energy=frame.energy[0] + references,
-            )
+            temperature = round(frame.temperature[0], 1)
+            conditions.append({"time_ps": frame.time_ps, "temperature_k": temperature})
+            atoms.info.update(conditions[-1], energy=frame.energy[0] + references)
             write_extxyz(trajectory, [atoms])
             trajectory.flush()
             progress("Dynamics", done, settings.n_frames)
@@ -77,4 +77,5 @@ def run(
     )
     notes = [scored] * (subject.lewis is not None) + [*subject.notes, note]
     moving = replace(subject.alone(subject.graph, chunks()), notes=notes)
-    return analyze_subject(engine, moving, probes, after_dynamics)
+    analysis = analyze_subject(engine, moving, probes, after_dynamics)
+    return with_conditions(analysis, conditions, settings.temperature_k)

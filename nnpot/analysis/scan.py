@@ -45,6 +45,8 @@ class Scan:
     relevance : [frames, selected atoms + 1]
         The last column is that of the caps and surroundings.
     relevance_error : [selected atoms + 1]
+    positions, charges : [frames, atoms, 3] and [frames, atoms], float32
+        Of the subject with its caps, and without its surroundings.
     means
         Over frames: ``relevance``; each selected atom's ``energies`` and ``charges``; ``homa``.
     kept
@@ -63,6 +65,8 @@ class Scan:
     charge_sites: np.ndarray
     relevance: np.ndarray
     relevance_error: np.ndarray
+    positions: np.ndarray
+    charges: np.ndarray
     means: dict[str, np.ndarray]
     kept: list[Snapshot]
     n_read: int
@@ -93,6 +97,7 @@ class Scanner:
         sums: dict[str, np.ndarray] = {}
         kept: list[Snapshot] = []
         n_read, n_used, n_done, spool = 0, 0, 0, Spool()
+        positions, charges = Spool(np.float32), Spool(np.float32)
 
         def portions() -> Iterator[Portion]:
             nonlocal kept, n_read, n_used
@@ -108,11 +113,13 @@ class Scanner:
                     n_used += 1
                 n_read += len(chunk.numbers)
                 if len(intact):
+                    positions.append(chunk.positions[intact])
                     yield self.portion(chunk, intact)
 
         # The pocket learns its residues as frames come, so it stays with the reader.
         for measured in workers.map(replace(self, pocket=None).measure, portions()):
             spool.append(measured.pop("relevance"))
+            charges.append(measured.pop("charges_alone"))
             for name in ("energies", "charges", "homa"):
                 sums[name] = sums.get(name, 0) + measured.pop(name).sum(axis=0, dtype=float)
             for name, values in measured.items():
@@ -122,11 +129,13 @@ class Scanner:
             raise SimulationError(
                 "The molecule reacted before the first frame. Use a lower temperature."
             )
-        relevance, mean, error = spool.finish()
+        mean, error = spool.statistics()
         return Scan(
             **{name: np.concatenate(values) for name, values in columns.items()},
-            relevance=relevance,
+            relevance=spool.finish(),
             relevance_error=error,
+            positions=positions.finish(),
+            charges=charges.finish(),
             means={"relevance": mean} | {name: total / n_used for name, total in sums.items()},
             kept=kept,
             n_read=n_read,
@@ -154,7 +163,11 @@ class Scanner:
         found = self._passes(subject.batch(frames), len(subject.indices))
         references = self.engine.references(subject.graph.numbers)
         binding = [charge_binding(subject.graph, s, frames, found["charges"]) for s in self.sites]
-        energy = {"energy": found["energy"] + references, "energy_std": found["energy_std"]}
+        alone = {
+            "energy": found["energy"] + references,
+            "energy_std": found["energy_std"],
+            "charges_alone": found["charges"],
+        }
         if portion.surrounded is not None:
             found = self._passes(portion.surrounded, subject.n_own)
         unfamiliar, worst = doubts(subject.graph, subject.graph.lengths(frames), found["force_std"])
@@ -163,7 +176,7 @@ class Scanner:
             "force_std": found["force_std"].max(axis=1),
             "least_certain": subject.indices[worst],
             "unfamiliar": unfamiliar,
-            **energy,
+            **alone,
             "frame": portion.numbers,
             "charges": found["charges"][:, : subject.n_own],
             "charge_sites": np.reshape(binding, (len(self.sites), len(frames))).T,

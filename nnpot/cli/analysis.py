@@ -1,5 +1,8 @@
 """The commands that rank rings and sites."""
 
+import shlex
+import sys
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Option
@@ -60,7 +63,7 @@ def run(
     subject = open_source(molecule, engine.model, Reading(charge=charge))
     with progress_bar() as progress, folder.writing_trajectory(out) as file:
         analysis = run_job(engine, subject, settings, names, file, progress, tautomers=tautomers)
-        folder.write_folder(analysis, out, overwrite=overwrite)
+        folder.write_folder(replace(analysis, command=_command()), out, overwrite=overwrite)
     show(analysis, out)
 
 
@@ -106,7 +109,7 @@ def analyze(
         )
     if (out / TRAJECTORY).exists() and not is_among(out, (TRAJECTORY,), trajectory):
         analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
-    write_folder(analysis, out, overwrite=overwrite)
+    write_folder(replace(analysis, command=_command()), out, overwrite=overwrite)
     show(analysis, out)
 
 
@@ -150,6 +153,10 @@ def rank(
     write_table(table, out / RANKING)
     notes = [f"{len(unranked)} molecule(s) have no rank; the file says why."] * bool(len(unranked))
     show_tables(notes, library_rankings(table), f"The ranking is {out / RANKING}")
+
+
+def _command() -> str:
+    return shlex.join(["nnpot", *sys.argv[1:]])
 
 
 def _probe_list(text: str) -> list[str]:

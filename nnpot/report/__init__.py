@@ -1,1 +1,1 @@
-"""An analysis as files and text: tables, the drawing and the HTML page."""
+"""An analysis as files and text: tables, drawings, the HTML page, exports and the folder."""

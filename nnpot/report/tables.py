@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -27,17 +27,42 @@ FLAGS = {
 
 @dataclass(frozen=True)
 class Ranking:
-    """A titled table of text."""
+    """A titled table of text. Those of an analysis have a `key`, and the `table` behind them."""
 
     title: str
     rows: Sequence[tuple[str, ...]]
     headings: tuple[str, ...] = ("rank", "atoms", "elements", "score", "error", "remark")
+    key: str = ""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def name(self) -> str:
+        """``ring``, ``residues`` or the probe."""
+        return "ring" if self.key.startswith("ring:") else self.key
+
+    @property
+    def errors(self) -> pd.Series:
+        """Each score's error, or its sampling error where the model's is unknown."""
+        return self.table["error"].fillna(self.table.get("sampling_error", 0.0))
+
+
+def named(row: dict[str, Any]) -> str:
+    """A ring or site as a chemist writes it, such as O2/O3."""
+    atoms, elements = row["atoms"].split(), row["elements"].split()
+    if "size" in row or row["kind"] == "ring face":
+        return f"{'ring' if 'size' in row else 'the face of ring'} {'-'.join(atoms)}"
+    return "/".join(map(str.__add__, elements, atoms))
 
 
 def rankings(analysis: Analysis) -> list[Ranking]:
     """One table for each ring size, then one for each probe."""
     rings = [
-        Ranking(f"Aromaticity of {size}-membered rings (benzene = 1)", _rows(table, 2))
+        Ranking(
+            f"Aromaticity of {size}-membered rings (benzene = 1)",
+            _rows(table, 2),
+            key=f"ring:{size}",
+            table=table,
+        )
         for size, table in analysis.rings.groupby("size", sort=False)
     ]
     by_probe = analysis.sites.groupby("probe", sort=False)
@@ -45,6 +70,8 @@ def rankings(analysis: Analysis) -> list[Ranking]:
         Ranking(
             PROBE_TITLES.get(probe, f"Local chemical potential of {probe}, negated, kcal/mol"),
             _rows(table, 1),
+            key=probe,
+            table=table,
         )
         for probe, table in by_probe
     ]
@@ -61,7 +88,8 @@ def rankings(analysis: Analysis) -> list[Ranking]:
     ]
     title = "Interaction with each capped residue, in vacuum (not an affinity), kcal/mol"
     headings = ("rank", "residue", "charge", "energy", "sampling error", "")
-    return rings + sites + [Ranking(title, residues, headings)] * bool(residues)
+    table = analysis.residues.rename(columns={"energy": "score", "sampling_error": "error"})
+    return rings + sites + [Ranking(title, residues, headings, "residues", table)] * bool(residues)
 
 
 def library_rankings(table: pd.DataFrame) -> list[Ranking]:
