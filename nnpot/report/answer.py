@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ OPENINGS = {
 }
 HARDLY_AROMATIC = 0.2
 MOST_RIVALS = 3
+CLEAR = 2.0
+"""A lead of so many errors is clear. One of a single error is a tie."""
 
 
 class Finding(NamedTuple):
@@ -34,7 +37,9 @@ class Finding(NamedTuple):
 def findings(rankings: Sequence[Ranking]) -> list[Finding]:
     """What leads each ranking, and whether the lead is clear."""
     return [
-        _residue(ranking) if ranking.key == "residues" else _leader(ranking) for ranking in rankings
+        _residue(ranking) if ranking.key == "residues" else _leader(ranking)
+        for ranking in rankings
+        if ranking.table["score"].notna().any()
     ]
 
 
@@ -62,10 +67,12 @@ def caveats(analysis: Analysis) -> list[str]:
         lines.append("This is one geometry, so each ± is the model's validated error alone.")
     if errors.isna().any():
         lines.append("A score without a ± is not calibrated for this model: trust only the order.")
+    if (analysis.rings["size"] == 8).any():
+        lines.append("The scores of eight-membered rings are not reliable.")
     if len(sites := analysis.sites):
         lines.append("Site energies are gas-phase values, not pKa values or affinities in water.")
         if sites.loc[sites["probe"] == "donor", "model_error"].notna().any():
-            lines.append("Acceptor strengths are fitted from them to measurements in CCl₄.")
+            lines.append("Acceptor strengths are then calibrated against measurements in CCl₄.")
     return lines
 
 
@@ -77,7 +84,7 @@ def _leader(ranking: Ranking) -> Finding:
     rest = f" ({value} kcal/mol)"
     if is_ring:
         opening = f"The {'most aromatic' if others else 'only'} {best['size']}-membered ring is"
-        winner, rest = winner.removeprefix("ring "), f" (aromaticity {value}; benzene is 1)"
+        winner, rest = f"atoms {best['atoms']}", f" (aromaticity {value}; benzene is 1)"
         if best["score"] < HARDLY_AROMATIC and not best["flag"]:
             rest += ", which is not aromatic"
     if best["flag"]:
@@ -86,21 +93,23 @@ def _leader(ranking: Ranking) -> Finding:
     if best.get("state") == "occupied":
         rest += ", though it is occupied"
 
-    rivals = others[: int(best["ties"].split()[-1]) - 1] if best["ties"] else []
-    if len(rivals) > MOST_RIVALS:
-        rest += f"; {len(rivals)} others are too close to call"
-    elif rivals:
-        *firsts, last = map(named, rivals)
-        listed = f"{', '.join(firsts)} and {last} are" if firsts else f"{last} is"
-        rest += f"; {listed} too close to call"
-    elif others:
-        rest += f", {'' if pd.isna(best['error']) else 'clearly '}ahead of {named(others[0])}"
-    elif not is_ring:
-        rest += ", the only such site"
-    return Finding(opening, winner, f"{rest}.", ranking, best)
+    return Finding(opening, winner, f"{rest}.{_lead(best, others)}", ranking, best)
+
+
+def _lead(best: dict, others: list[dict]) -> str:
+    """How sure the first place is."""
+    if rivals := others[: int(best["ties"].split()[-1]) - 1] if best["ties"] else []:
+        names = [*map(named, rivals)] if len(rivals) <= MOST_RIVALS else [f"{len(rivals)} others"]
+        return f" It ties with {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}."
+    if not others:
+        return ""
+    if pd.isna(best["error"]):
+        return f" Next is {named(others[0])}."
+    gap, error = best["score"] - others[0]["score"], math.hypot(best["error"], others[0]["error"])
+    return f" It is {'clearly' if gap > CLEAR * error else 'probably'} ahead of {named(others[0])}."
 
 
 def _residue(ranking: Ranking) -> Finding:
     best, (_, name, _, energy, error, _) = ranking.table.iloc[0].to_dict(), ranking.rows[0]
     rest = f" ({energy} {error} kcal/mol in vacuum, with the sampling error alone)."
-    return Finding("Of the surroundings, the lowest interaction is with", name, rest, ranking, best)
+    return Finding("The lowest interaction energy is that with", name, rest, ranking, best)

@@ -10,7 +10,6 @@ import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor
 from rdkit.Chem.Draw import rdMolDraw2D
-from rdkit.Geometry import Point2D
 
 from nnpot.analysis.results import Analysis
 from nnpot.chemistry.graph import Graph
@@ -19,6 +18,7 @@ from nnpot.chemistry.template import to_molecule
 from nnpot.report.tables import Ranking
 
 MAX_ATOMS = 400
+PIXELS_PER_ANGSTROM, SMALLEST, ROOM_FOR_LEGEND = 24, (320, 200), (640, 40)
 HUES = {
     "blue": (0.35, 0.6, 0.95),
     "orange": (0.98, 0.55, 0.3),
@@ -81,10 +81,8 @@ class Sketch:
             for row, label in enumerate(labels)
         }
         rdDepictor.Compute2DCoords(self._molecule)
-        wide, high, _ = np.ptp(self._molecule.GetConformer().GetPositions(), axis=0) + 3
-        self.size = 520, int(np.clip(520 * high / wide, 200, 340))
-        if (scale := wide * 17 / 520) > 1:
-            self.size = int(self.size[0] * scale), int(self.size[1] * scale)
+        extent = np.ptp(self._molecule.GetConformer().GetPositions(), axis=0)[:2] + 3
+        self._size = np.maximum(PIXELS_PER_ANGSTROM * extent, SMALLEST).astype(int)
 
     @classmethod
     def of(cls, analysis: Analysis) -> Sketch | None:
@@ -111,12 +109,10 @@ class Sketch:
     def by_site(self, rankings: Sequence[Ranking]) -> Painting:
         """The best site of each probe."""
         colours, words = defaultdict(list), []
-        for ranking in (
-            ranking for ranking in rankings if ranking.name not in ("ring", "residues")
-        ):
+        for ranking in (ranking for ranking in rankings if ranking.is_probe):
             for atom in self._atoms(ranking.table["atoms"].iloc[0]):
                 colours[atom].append(HUES[hue(ranking)])
-            words.append(f"{ranking.name} {hue(ranking)}")
+            words.append(f"{hue(ranking)}: {ranking.role}")
         return Painting(dict(colours), ", ".join(words))
 
     def by_rank(self, ranking: Ranking) -> Painting:
@@ -126,7 +122,7 @@ class Sketch:
         for atoms, score in reversed([*zip(ranking.table["atoms"], scores, strict=True)]):
             strength = 1 - 0.85 * (scores.max() - score) / max(span, 1e-9)
             colours |= dict.fromkeys(self._atoms(atoms), (_tint(hue(ranking), strength),))
-        return Painting(colours, f"{ranking.name}: deeper {hue(ranking)} is a higher score")
+        return Painting(colours, f"Deeper {hue(ranking)} is a higher {ranking.role} score")
 
     def svg(self, painting: Painting, *, legend: bool = False) -> str:
         """An ``svg`` element. Each labelled atom has a hidden circle, for a page to show."""
@@ -134,11 +130,8 @@ class Sketch:
         text, atoms = canvas.GetDrawingText(), defaultdict(list)
         for label, atom in self.place.items():
             atoms[atom].append(str(label))
-        radius = 0.55 * abs(
-            canvas.GetDrawCoords(Point2D(1, 0)).x - canvas.GetDrawCoords(Point2D(0, 0)).x
-        )
         marks = "".join(
-            f"<circle class='mark' data-marks='{' '.join(labels)}' fill='none' r='{radius:.1f}' "
+            f"<circle class='mark' data-marks='{' '.join(labels)}' fill='none' r='13' "
             f"cx='{canvas.GetDrawCoords(atom).x:.1f}' cy='{canvas.GetDrawCoords(atom).y:.1f}'/>"
             for atom, labels in atoms.items()
         )
@@ -154,14 +147,17 @@ class Sketch:
     def _drawn(
         self, kind: type, scale: int, painting: Painting, legend: bool
     ) -> rdMolDraw2D.MolDraw2D:
-        canvas = kind(scale * self.size[0], scale * self.size[1])
+        width, height = self._size.tolist()
+        if legend:
+            width, height = max(width, ROOM_FOR_LEGEND[0]), height + ROOM_FOR_LEGEND[1]
+        canvas = kind(scale * width, scale * height)
         options = canvas.drawOptions()
         options.useBWAtomPalette()
         options.annotationFontScale, options.highlightRadius = 0.75, 0.42
-        options.atomHighlightsAreCircles, options.padding = True, 0.07
+        options.atomHighlightsAreCircles, options.padding = True, 0.04
         options.bondLineWidth, options.legendFontSize = 1.5 * scale, 14 * scale
         options.minFontSize, options.maxFontSize = 13 * scale, 22 * scale
-        options.fixedBondLength = 36 * scale
+        options.fixedBondLength = PIXELS_PER_ANGSTROM * scale
         colours = {atom: list(own) for atom, own in painting.colours.items()}
         canvas.DrawMoleculeWithHighlights(
             self._molecule, painting.legend * legend, colours, {}, {}, {}

@@ -32,12 +32,20 @@ def movie(analysis: Analysis) -> dict[str, Any]:
     pocket = Atoms(around["number"].to_numpy(int), around[["x", "y", "z"]].to_numpy(float))
     probes, relevance = surface.columns[4:], analysis.atoms["relevance"]
     names = dict(zip(analysis.residues["residue"], analysis.residues["name"], strict=True))
+    centre = structure.positions.mean(axis=0)
+    axes = np.linalg.eigh((structure.positions - centre).T @ (structure.positions - centre))[1]
+    # The flattest direction points at the reader, and no stereocentre is mirrored.
+    turn = axes[:, ::-1] * np.sign(np.linalg.det(axes[:, ::-1]))
+
+    def facing(positions: Any) -> str:
+        return _packed((np.asarray(positions, float) - centre) @ turn)
+
     return {
         **_molecule(structure, analysis.graph),
         "labels": analysis.atoms["atom"].tolist(),
         "frames": analysis.frames.index[rows].tolist(),
         "x": abscissa(analysis).iloc[rows].tolist(),
-        "positions": _packed(_superposed(analysis.positions[rows], structure.numbers > 1)),
+        "positions": facing(_superposed(analysis.positions[rows], structure.numbers > 1)),
         "relevance": None
         if relevance.isna().all()
         else {
@@ -52,7 +60,7 @@ def movie(analysis: Analysis) -> dict[str, Any]:
             "radii": _packed(CLEARANCE * vdw_radii[structure.numbers]),
             "coulomb": COULOMB * KCAL_PER_MOL_PER_EV,
         },
-        "points": _packed(surface[["x", "y", "z"]]),
+        "points": facing(surface[["x", "y", "z"]]),
         "surfaces": {
             name: {"values": _packed(surface[name]), "reach": surface[name].abs().quantile(0.98)}
             for name in probes
@@ -61,7 +69,7 @@ def movie(analysis: Analysis) -> dict[str, Any]:
         if around.empty
         else {
             **_molecule(pocket, Graph.from_atoms(pocket)),
-            "positions": _packed(pocket.positions),
+            "positions": facing(pocket.positions),
             "residues": around["residue"].tolist(),
             "names": {str(index): name for index, name in names.items()},
         },

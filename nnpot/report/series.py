@@ -52,12 +52,11 @@ def abscissa(analysis: Analysis) -> pd.Series:
 def score_panels(analysis: Analysis, rankings: Sequence[Ranking]) -> list[Panel]:
     """The leading entries of each ranking."""
     x, panels = abscissa(analysis), []
+    # A ring's face and its equivalent atoms can have the same title.
+    frames = analysis.frames.loc[:, ~analysis.frames.columns.duplicated()]
     for ranking in (ranking for ranking in rankings if ranking.key != "residues"):
         columns = {
-            # A ring's face and its equivalent atoms can share a name, and so a column's title.
-            (named(row), row["atoms"]): analysis.frames[[f"{ranking.name} {row['atoms']}"]].iloc[
-                :, 0
-            ]
+            (named(row), row["atoms"]): frames[f"{ranking.name} {row['atoms']}"]
             for row in ranking.table.head(len(COLOURS)).to_dict("records")
         }
         panels.append(_panel(ranking.title, x, columns))

@@ -14,7 +14,7 @@ import pandas as pd
 from ase import Atoms
 from ase.io.cube import read_cube
 
-from nnpot.analysis.results import Analysis, Map
+from nnpot.analysis.results import RESIDUE_COLUMNS, RING_COLUMNS, SITE_COLUMNS, Analysis, Map
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import Lewis
 from nnpot.errors import InputError, reason_of
@@ -26,6 +26,13 @@ TABLES = ("rings", "sites", "residues", "atoms", "frames", "relevance", "explain
 ARRAYS = ("positions", "charges")
 PLAIN = ("name", "level_of_theory", "notes", "thermostat_k", "command", "versions", "model")
 SMALL_TABLES = ("names", "surroundings")
+NEEDED = {
+    "rings": RING_COLUMNS,
+    "sites": SITE_COLUMNS,
+    "residues": RESIDUE_COLUMNS,
+    "atoms": ["atom", "element", "relevance", "charge"],
+    "frames": ["energy", "force_std", "unfamiliar"],
+}
 TEXT = "atoms elements element flag ties probe kind state name".split()
 FORMULA = r"(?=\s*[-=+@])"
 """The start of text that a spreadsheet would run."""
@@ -139,6 +146,8 @@ def _table(path: Path) -> pd.DataFrame:
         # A residue may be called NA, and a site of one atom is no number.
         types = dict.fromkeys(TEXT, "str")
         table = pd.read_csv(path, index_col=index, dtype=types, keep_default_na=False, na_values="")
+        if missing := [name for name in NEEDED.get(path.stem, ()) if name not in table]:
+            raise ValueError(f"it has no column {missing[0]}")
     table = table.fillna(dict.fromkeys(table.columns.intersection(TEXT), ""))
     if "name" in table:
         table["name"] = table["name"].replace(f"^'{FORMULA}", "", regex=True)

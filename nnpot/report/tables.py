@@ -17,6 +17,8 @@ PROBE_TITLES = {
     "acceptor": "Strength as a hydrogen-bond donor, to NH₃ in vacuum, kcal/mol",
     "charge": "Binding of a +1 point charge, kcal/mol",
 }
+ROLES = {"donor": "H-bond acceptor", "acceptor": "H-bond donor", "charge": "+1 charge"}
+"""A site is the opposite of the probe that finds it."""
 FLAGS = {
     "held": "a bond would break or the proton move",
     "rearranged": "a new bond forms",
@@ -41,6 +43,16 @@ class Ranking:
         return "ring" if self.key.startswith("ring:") else self.key
 
     @property
+    def role(self) -> str:
+        """What a legend calls its entries."""
+        return ROLES.get(self.name, self.name)
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether it ranks sites."""
+        return self.name not in ("ring", "residues")
+
+    @property
     def errors(self) -> pd.Series:
         """Each score's error, or its sampling error where the model's is unknown."""
         return self.table["error"].fillna(self.table.get("sampling_error", 0.0))
@@ -48,10 +60,9 @@ class Ranking:
 
 def named(row: dict[str, Any]) -> str:
     """A ring or site as a chemist writes it, such as O2/O3."""
-    atoms, elements = row["atoms"].split(), row["elements"].split()
     if "size" in row or row["kind"] == "ring face":
-        return f"{'ring' if 'size' in row else 'the face of ring'} {'-'.join(atoms)}"
-    return "/".join(map(str.__add__, elements, atoms))
+        return f"{'ring' if 'size' in row else 'the face of ring'} {row['atoms']}"
+    return "/".join(map(str.__add__, row["elements"].split(), row["atoms"].split()))
 
 
 def rankings(analysis: Analysis) -> list[Ranking]:

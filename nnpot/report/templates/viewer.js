@@ -1,7 +1,7 @@
 // The 3D view, drawn by 3Dmol.js from the data of movie.py.
 "use strict";
 {
-  const MILLISECONDS_A_FRAME = 60, MOST_BALLS = 1000, LIT = "#d6168b";
+  const MILLISECONDS_A_FRAME = 40, MOST_BALLS = 1000, MOST_LABELS = 3, LIT = "#d6168b";
   const byId = (id) => document.getElementById(id);
   const floats = (text) =>
     new Float32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
@@ -9,7 +9,7 @@
     const [x, y, z] = positions.subarray(3 * k, 3 * k + 3);
     return { x, y, z };
   };
-  const signed = (value, unit) => `${Number(value.toPrecision(2))} ${unit}`;
+  const rounded = (value) => Number(value.toPrecision(2));
 
   class Movie {
     constructor(data) {
@@ -22,6 +22,7 @@
         defaultcolors: $3Dmol.elementColors.Jmol,
         backgroundColor: "white",
         antialias: true,
+        upscale: false,
       });
       this.model = this.addModel(data, this.positions);
       this.atoms = this.model.selectedAtoms({});
@@ -33,7 +34,7 @@
       };
       this.points = floats(data.points);
       this.viewer.zoomTo({ model: this.model });
-      this.viewer.zoom(this.pocket ? 0.85 : 1.15);
+      this.viewer.zoom(this.pocket ? 0.85 : 1);
     }
 
     get frame() {
@@ -110,7 +111,7 @@
       };
       const bonds = this.atoms.length > MOST_BALLS ? { line: {} } : { stick: { radius: 0.11 } };
       this.model.setStyle({}, { ...bonds, sphere: { scale: 0.26, colorfunc } });
-      return scale ? `Atoms: blue to orange is ±${signed(scale.reach, "eV")}.` : "";
+      return scale ? `Atoms: blue to orange is ±${rounded(scale.reach)} eV.` : "";
     }
 
     drawSurface() {
@@ -118,12 +119,13 @@
       this.viewer.removeAllSurfaces();
       if (!surface) return "";
       if (name !== "charge" && this.shown) return "This surface exists for the first frame only.";
-      const values = floats(surface.values), voldata = Object.create($3Dmol.VolumeData.prototype);
-      voldata.getVal = (x, y, z) =>
+      const values = floats(surface.values);
+      const getVal = (x, y, z) =>
         name === "charge" ? this.chargeBinding(x, y, z) : values[this.nearestPoint(x, y, z)];
       const volscheme = new $3Dmol.Gradient.RWB(surface.reach, -surface.reach);
-      this.viewer.addSurface("VDW", { opacity: 0.62, voldata, volscheme }, { model: this.model });
-      return `Surface: red binds the probe and blue repels it, to ${signed(surface.reach, "kcal/mol")}.`;
+      const style = { opacity: 0.62, voldata: { getVal }, volscheme };
+      this.viewer.addSurface("VDW", style, { model: this.model });
+      return `Surface: red binds and blue repels, up to ${rounded(surface.reach)} kcal/mol.`;
     }
 
     drawPointed() {
@@ -138,7 +140,7 @@
         if (!atoms.has(String(index))) return;
         const { x, y, z, elem } = this.atoms[k];
         viewer.addSphere({ center: { x, y, z }, radius: 0.55, color: LIT });
-        label(`${elem}${index}`, this.atoms[k]);
+        if (atoms.size <= MOST_LABELS) label(`${elem}${index}`, this.atoms[k]);
       });
       if (this.pocket) {
         const chosen = { predicate: (atom) => String(atom.resi) === residue };
@@ -159,8 +161,8 @@
       movie.draw();
     };
     const step = () => {
-      timer = setTimeout(() => requestAnimationFrame(() => timer && step()), MILLISECONDS_A_FRAME);
       go((movie.frame + 1) % x.length);
+      timer = setTimeout(step, MILLISECONDS_A_FRAME);
     };
     const pause = () => {
       clearTimeout(timer);
@@ -191,7 +193,7 @@
       movie.pointed = detail;
       movie.drawPointed();
     });
-    for (const control of document.querySelectorAll(".controls :disabled")) control.disabled = false;
+    for (const each of document.querySelectorAll(".controls :disabled")) each.disabled = false;
   };
 
   const start = () => {
