@@ -1,6 +1,7 @@
 """The size of the report of a long trajectory, and the time to write it and to open it offline."""
 
 import argparse
+import io
 import os
 import shutil
 import statistics
@@ -16,6 +17,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import mdtraj
 import numpy as np
 import torch
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import nnpot
@@ -79,12 +81,12 @@ def measure(browser, folder, args):
 def picture(browser, folder, path):
     command = ["run", systems.SMILES["aspirin"], "--out", folder, "--overwrite"]
     subprocess.run([sys.executable, "-m", "nnpot", *command], check=True, stdout=subprocess.DEVNULL)
-    page, errors, _ = opened(browser, folder, viewport={"width": 1100, "height": 720})
+    view = {"viewport": {"width": 1100, "height": 720}, "device_scale_factor": 0.8}
+    page, errors, _ = opened(browser, folder, **view)
     page.locator("tbody tr").nth(1).focus()
-    bottom = page.evaluate("scrollTo(0, 0), stage.getBoundingClientRect().bottom") + 8
-    page.screenshot(
-        path=path, full_page=True, clip={"x": 0, "y": 0, "width": 1100, "height": bottom}
-    )
+    bottom = page.evaluate("scrollTo(0, 0), stage.getBoundingClientRect().bottom") + 2
+    shot = page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": 1100, "height": bottom})
+    Image.open(io.BytesIO(shot)).save(path, optimize=True)
     print(f"{path}: {path.stat().st_size / 1000:.0f} kB")
     return not errors
 
@@ -104,7 +106,9 @@ def main():
         parser.error("Chromium was not found. Install it, or give its path with --browser.")
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=args.browser)
+        browser = playwright.chromium.launch(
+            executable_path=args.browser, args=["--disable-lcd-text"]
+        )
         if args.picture:
             passed = picture(browser, Path(temporary), args.picture)
         else:

@@ -17,7 +17,7 @@ from nnpot.report import movie, page, series
 from nnpot.report.answer import caveats, findings
 from nnpot.report.checks import checks
 from nnpot.report.tables import rankings
-from samples import assert_close, molecule
+from samples import assert_close, molecule, water_cell
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -122,6 +122,14 @@ def test_a_long_trajectory_gives_a_small_page_that_keeps_its_extremes(phenol):
     text = page.render(result)
     assert len(text) - len(page.library().code) < 1e6
     assert "One frame in 31 is shown" in text
+
+
+def test_a_box_of_many_molecules_gets_no_drawing(tmp_path):
+    result = api.analyze(water_cell(9.3 * np.eye(3), per_side=3), probes=["charge"])
+    text = words(page.render(result))
+    assert all(part in text for part in ("too many atoms or molecules", "Show 21 more"))
+    with pytest.raises(api.InputError, match="Select fewer"):
+        result.export(tmp_path / "a.svg")
 
 
 def test_frames_are_superposed_and_never_mirrored():

@@ -111,6 +111,9 @@ def test_a_drugs_rows_light_up_their_atoms(browser, tmp_path):
         assert page.locator(".ranked:visible").get_attribute("data-ranking") == "charge"
         page.hover("h1")
         assert (lit(page, "#relevance"), page.evaluate("movie.viewer.shapes.length")) == (set(), 0)
+        page.locator("tbody tr").nth(2).click()
+        page.hover("h1")
+        assert lit(page, "#relevance") == ring
 
 
 def test_a_residue_among_others_whose_names_stay_text(browser, tmp_path):
@@ -151,7 +154,8 @@ def test_without_webgl_the_rest_works(browser, tmp_path):
 
 
 def test_chemiscope_itself_opens_the_export(browser, tmp_path):
-    nnpot.analyze(shaken("Oc1ccncc1", 2), probes=["charge"]).export(tmp_path / "a.json.gz")
+    result = nnpot.analyze(shaken("Oc1ccncc1", 2), probes=["charge"])
+    replace(result, name=AWKWARD).export(tmp_path / "a.json.gz")
     parts = ["map", "info", "meta", "structure"]
     boxes = "".join(f"<div id={part} style='width:300px;height:300px'></div>" for part in parts)
     (tmp_path / "a.html").write_text(f"{boxes}<script>{library().code}</script>", "utf-8-sig")
@@ -166,3 +170,4 @@ def test_chemiscope_itself_opens_the_export(browser, tmp_path):
     text = gzip.decompress((tmp_path / "a.json.gz").read_bytes()).decode()
     with opened(browser, tmp_path / "a.html") as page:
         assert page.evaluate(load, [parts, text]) == "relevance"
+        assert page.get_by_text(AWKWARD).count()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 from ase import Atoms
@@ -16,7 +17,7 @@ from ase.io.extxyz import key_val_str_to_dict
 from nnpot.analysis.results import Analysis
 
 COLUMNS = ["time_ps", "temperature_k"]
-Records = pd.DataFrame | Sequence[Mapping[str, object]]
+Records: TypeAlias = pd.DataFrame | Sequence[Mapping[str, object]]
 """A row for each frame of the input."""
 
 

@@ -17,7 +17,7 @@ from nnpot.chemistry.lewis import Lewis, lewis_structure
 from nnpot.chemistry.template import to_molecule
 from nnpot.report.tables import Ranking
 
-MAX_ATOMS = 400
+MAX_ATOMS, MAX_MOLECULES = 400, 12
 PIXELS_PER_ANGSTROM, SMALLEST, ROOM_FOR_LEGEND = 24, (320, 200), (640, 40)
 HUES = {
     "blue": (0.35, 0.6, 0.95),
@@ -55,6 +55,8 @@ class Sketch:
     ----------
     place
         By its label, the drawing's atom that stands for each atom. Caps have no label.
+    size : [2]
+        In pixels.
     """
 
     def __init__(
@@ -82,12 +84,12 @@ class Sketch:
         }
         rdDepictor.Compute2DCoords(self._molecule)
         extent = np.ptp(self._molecule.GetConformer().GetPositions(), axis=0)[:2] + 3
-        self._size = np.maximum(PIXELS_PER_ANGSTROM * extent, SMALLEST).astype(int)
+        self.size = np.maximum(PIXELS_PER_ANGSTROM * extent, SMALLEST).astype(int)
 
     @classmethod
     def of(cls, analysis: Analysis) -> Sketch | None:
-        """None if there are too many atoms."""
-        if len(analysis.structure) > MAX_ATOMS:
+        """None if it is not `drawable`."""
+        if not drawable(analysis.graph):
             return None
         graph, charge = analysis.graph, analysis.structure.info["charge"]
         lewis = analysis.lewis or lewis_structure(graph, charge, charge)
@@ -117,7 +119,8 @@ class Sketch:
 
     def by_rank(self, ranking: Ranking) -> Painting:
         """An atom has the colour of the best entry that it belongs to."""
-        scores, colours = ranking.table["score"], {}
+        scores = ranking.table["score"]
+        colours: dict[int, Sequence[tuple[float, ...]]] = {}
         span = scores.max() - min(scores.min(), 0 if ranking.name == "ring" else np.inf)
         for atoms, score in reversed([*zip(ranking.table["atoms"], scores, strict=True)]):
             strength = 1 - 0.85 * (scores.max() - score) / max(span, 1e-9)
@@ -147,7 +150,7 @@ class Sketch:
     def _drawn(
         self, kind: type, scale: int, painting: Painting, legend: bool
     ) -> rdMolDraw2D.MolDraw2D:
-        width, height = self._size.tolist()
+        width, height = self.size.tolist()
         if legend:
             width, height = max(width, ROOM_FOR_LEGEND[0]), height + ROOM_FOR_LEGEND[1]
         canvas = kind(scale * width, scale * height)
@@ -164,6 +167,11 @@ class Sketch:
         )
         canvas.FinishDrawing()
         return canvas
+
+
+def drawable(graph: Graph) -> bool:
+    """Whether a drawing could be read. RDKit lines up separate molecules along its edges."""
+    return len(graph.numbers) <= MAX_ATOMS and len(graph.fragments) <= MAX_MOLECULES
 
 
 def hue(ranking: Ranking) -> str:

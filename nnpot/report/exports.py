@@ -112,7 +112,7 @@ def _write_chemiscope(analysis: Analysis, path: Path, stride: int | None) -> Non
     import chemiscope
 
     frames = list(_frames(analysis, stride or viewing_stride(analysis)))
-    properties = {
+    properties: dict[str, dict[str, object]] = {
         name: {"target": "structure", "values": [float(atoms.info[name]) for atoms in frames]}
         for name in frames[0].info
     }
@@ -134,7 +134,7 @@ def _write_chemiscope(analysis: Analysis, path: Path, stride: int | None) -> Non
 def _write_pdb(analysis: Analysis, path: Path, column: str | None) -> None:
     """The first frame. An atom that has no such value gets an occupancy of zero."""
     table, n_atoms = atom_values(analysis), len(analysis.atoms)
-    check_choice("value", column := column or "relevance", list(table))
+    check_choice("value", column := column or next(iter(table), "relevance"), list(table))
     molecule = analysis.graph.subset(np.arange(n_atoms)).to_rdkit()
     conformer = Chem.Conformer(n_atoms)
     conformer.SetPositions(analysis.structure.positions[:n_atoms])

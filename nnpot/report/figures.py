@@ -9,7 +9,7 @@ from typing import Any
 from nnpot.analysis.results import Analysis
 from nnpot.errors import InputError, check_choice
 from nnpot.report import series
-from nnpot.report.drawing import MAX_ATOMS, Sketch
+from nnpot.report.drawing import MAX_ATOMS, MAX_MOLECULES, Sketch
 from nnpot.report.tables import Ranking, named, rankings
 
 MOST_ROWS = 12
@@ -32,7 +32,8 @@ def write_figure(analysis: Analysis, path: Path, what: str | None) -> None:
         return
     if (sketch := Sketch.of(analysis)) is None:
         raise InputError(
-            f"A drawing takes up to {MAX_ATOMS} atoms. Select fewer, or export a PDB file."
+            f"A drawing takes up to {MAX_ATOMS} atoms in {MAX_MOLECULES} molecules. Select fewer, "
+            "or export a PDB file."
         )
     if what == "relevance":
         painting = sketch.by_relevance(analysis.atoms["relevance"].to_numpy())

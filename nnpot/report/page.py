@@ -18,7 +18,7 @@ from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.lewis import lewis_structure
 from nnpot.report import answer, series
 from nnpot.report.checks import checks
-from nnpot.report.drawing import HUES, MAX_ATOMS, Sketch, hue
+from nnpot.report.drawing import HUES, Sketch, drawable, hue
 from nnpot.report.movie import movie, viewing_stride
 from nnpot.report.tables import Ranking, rankings
 
@@ -66,8 +66,8 @@ def framed(analysis: Analysis, height: int) -> str:
 def explanation_summary(why: Explanation) -> str:
     """A drawing coloured by relevance, and the relevance of each group."""
     atoms, drawing, legend = why.structure, None, ""
-    if len(atoms) <= MAX_ATOMS and not atoms.pbc.any():
-        graph, charge = Graph.from_atoms(atoms), stated_charge(atoms) or 0
+    if not atoms.pbc.any() and drawable(graph := Graph.from_atoms(atoms)):
+        charge = stated_charge(atoms) or 0
         lewis = lewis_structure(graph, charge, charge)
         sketch = Sketch(graph, lewis, atoms.positions, range(len(atoms)))
         painting = sketch.by_relevance(why.atoms, unit="")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import wraps
 from inspect import signature
 from pathlib import Path
@@ -94,7 +94,7 @@ def _analyzing(function: Callable[_Arguments, results.Analysis]) -> Callable[_Ar
         found = function(*arguments, **options)
         given = signature(function).bind(*arguments, **options).arguments
         words = [f"{name}={_quoted(value)}" for name, value in given.items() if name != "progress"]
-        return Analysis(**_fields(found) | {"command": f"nnpot.analyze({', '.join(words)})"})
+        return replace(Analysis(**_fields(found)), command=f"nnpot.analyze({', '.join(words)})")
 
     return call
 

@@ -128,7 +128,8 @@ def _reading(path: Path) -> Iterator[Path]:
 def _described(document: dict[str, Any]) -> dict[str, Any]:
     numbers, lewis = np.array(document["numbers"]), document["lewis"]
     if lewis is not None:
-        lewis = Lewis(*(np.array(lewis[key], int) for key in ("orders", "charges")), lewis["cost"])
+        orders, charges = (np.array(lewis[key], int) for key in ("orders", "charges"))
+        lewis = Lewis(orders, charges, lewis["cost"])
     return {
         **{name: document[name] for name in PLAIN},
         **{name: pd.DataFrame(document[name]) for name in SMALL_TABLES},

@@ -1,15 +1,17 @@
 // Pointing at anything that names atoms lights them up, and tells the 3D view.
 "use strict";
 {
+  const NAMING = "[data-atoms], [data-residue]";
   const all = (selector) => document.querySelectorAll(selector);
   let current = null;
 
   const point = (target) => {
-    const key = target?.closest("section.ranking")?.dataset.ranking;
+    // A row that was clicked or tabbed to stays lit while the pointer is on no other.
+    const row = target?.closest(NAMING) ?? document.activeElement?.closest(NAMING) ?? null;
+    const key = (row ?? target)?.closest("section.ranking")?.dataset.ranking;
     if (key && key !== "residues") {
       for (const figure of all(".ranked")) figure.hidden = figure.dataset.ranking !== key;
     }
-    const row = target?.closest("[data-atoms], [data-residue]") ?? null;
     if (row === current) return;
     current = row;
     const { atoms: listed = "", residue = null } = row?.dataset ?? {};

@@ -2,17 +2,29 @@
 "use strict";
 {
   const MILLISECONDS_A_FRAME = 40, MOST_BALLS = 1000, MOST_LABELS = 3, LIT = "#d6168b";
+  const SOFTWARE = /swiftshader|llvmpipe|basic render/i;
   const byId = (id) => document.getElementById(id);
-  const floats = (text) =>
-    new Float32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
+  const floats = (text) => new Float32Array($3Dmol.base64ToArray(text).buffer);
   const placed = (positions, k) => {
     const [x, y, z] = positions.subarray(3 * k, 3 * k + 3);
     return { x, y, z };
   };
   const rounded = (value) => Number(value.toPrecision(2));
 
+  // 3Dmol.js paints after most calls, which is slow where WebGL runs without a graphics card.
+  const paintOncePerFrame = (renderer) => {
+    const paint = renderer.render.bind(renderer);
+    let request = null;
+    renderer.render = (...scene) => {
+      request ??= requestAnimationFrame(() => {
+        request = null;
+        paint(...scene);
+      });
+    };
+  };
+
   class Movie {
-    constructor(data) {
+    constructor(data, antialias) {
       this.data = data;
       this.positions = floats(data.positions);
       this.pointed = { atoms: new Set(), residue: null };
@@ -21,9 +33,9 @@
       this.viewer = $3Dmol.createViewer(byId("stage"), {
         defaultcolors: $3Dmol.elementColors.Jmol,
         backgroundColor: "white",
-        antialias: true,
-        upscale: false,
+        antialias,
       });
+      paintOncePerFrame(this.viewer.getRenderer());
       this.model = this.addModel(data, this.positions);
       this.atoms = this.model.selectedAtoms({});
       this.pocket = data.pocket && this.addModel(data.pocket, floats(data.pocket.positions));
@@ -34,7 +46,7 @@
       };
       this.points = floats(data.points);
       this.viewer.zoomTo({ model: this.model });
-      this.viewer.zoom(this.pocket ? 0.85 : 1);
+      this.viewer.zoom(this.pocket ? 0.85 : 0.95);
     }
 
     get frame() {
@@ -198,18 +210,22 @@
 
   const start = () => {
     const stage = byId("stage");
-    if (!document.createElement("canvas").getContext("webgl2")) {
+    const gl = document.createElement("canvas").getContext("webgl2");
+    if (!gl) {
       stage.firstElementChild.textContent = "The 3D view needs WebGL. Turn it on in the browser.";
       stage.dataset.state = "unavailable";
       return;
     }
+    // Smooth edges make a frame five times as slow where WebGL runs without a graphics card.
+    const card = gl.getExtension("WEBGL_debug_renderer_info");
+    const antialias = !SOFTWARE.test(card ? gl.getParameter(card.UNMASKED_RENDERER_WEBGL) : "");
     const script = document.createElement("script");
     script.textContent = byId("library").textContent;
     document.head.append(script);
-    window.movie = new Movie(JSON.parse(byId("data").textContent));
+    window.movie = new Movie(JSON.parse(byId("data").textContent), antialias);
     connect(window.movie);
     window.movie.draw();
-    stage.dataset.state = "ready";
+    requestAnimationFrame(() => (stage.dataset.state = "ready"));
   };
 
   // The library takes a moment to start, and the answer should be on the screen by then.
