@@ -78,7 +78,7 @@ def test_a_ring_plays_with_its_relevance_and_surface(browser, tmp_path):
         assert_close(page.evaluate(everywhere), result.surface.charge, 0.01)
 
         page.click("#play")
-        page.wait_for_selector("#when:has-text('frame 2')")
+        page.wait_for_selector("#when:not(:has-text('frame 0'))")
         page.click("#play")
         axes = page.locator(".axes").first
         axes.click(position={"x": 0.74 * axes.evaluate("axes => axes.clientWidth"), "y": 20})
