@@ -36,7 +36,8 @@ def entry(name, thing):
         return f"- `{name}`\n  {summary(thing)}"
     if not dataclasses.is_dataclass(thing):
         return f"- {call(name, thing)}\n  {summary(thing)}"
-    members = {key: own for key, own in vars(thing).items() if not key.startswith("_")}
+    inherited = (item for kind in thing.__mro__[-2::-1] for item in vars(kind).items())
+    members = {key: own for key, own in inherited if not key.startswith("_")}
     names = dict.fromkeys([*(field.name for field in dataclasses.fields(thing)), *members])
     listed = (
         call(k, members[k]) if inspect.isfunction(members.get(k)) else f"`{k}`" for k in names

@@ -1,5 +1,8 @@
 """The commands that rank rings and sites."""
 
+import shlex
+import sys
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -67,7 +70,7 @@ def run(
         progress_bar() as progress,
     ):
         analysis = run_job(engine, subject, settings, names, file, progress, tautomers=tautomers)
-        folder.write_folder(analysis, out, overwrite=overwrite)
+        folder.write_folder(replace(analysis, command=_command()), out, overwrite=overwrite)
     show(analysis, out, as_json=as_json)
 
 
@@ -114,7 +117,7 @@ def analyze(
         )
     if (out / TRAJECTORY).exists() and not is_among(out, (TRAJECTORY,), trajectory):
         analysis.notes.append(f"The {TRAJECTORY} in this folder is not what was analysed.")
-    write_folder(analysis, out, overwrite=overwrite)
+    write_folder(replace(analysis, command=_command()), out, overwrite=overwrite)
     show(analysis, out, as_json=as_json)
 
 
@@ -168,6 +171,10 @@ def rank(
         return print_json(file=out / RANKING, ranking=table)
     notes = [f"{len(unranked)} molecule(s) have no rank; the file says why."] * bool(len(unranked))
     show_tables(notes, library_rankings(table), f"The ranking is {out / RANKING}")
+
+
+def _command() -> str:
+    return shlex.join(["nnpot", *sys.argv[1:]])
 
 
 def _probe_list(text: str) -> list[str]:
