@@ -15,9 +15,9 @@ import torch
 
 import nnpot
 import systems
-from nnpot.analysis.formats import plain_topology
 from nnpot.analysis.relevance import energy_relevance
 from nnpot.chemistry.graph import Graph
+from nnpot.reading.formats import plain_topology
 from nnpot.runtime.engine import Engine
 from nnpot_ase import NNPotCalculator
 

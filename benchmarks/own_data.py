@@ -17,7 +17,7 @@ from scipy.stats import mannwhitneyu
 import nnpot
 import painn
 from nnpot.runtime.engine import Engine
-from nnpot.training import settings
+from nnpot.training.own import settings
 from nnpot.training.predictions import predict
 
 # The compiler's time is not counted, so even the shortest run takes its code.

@@ -19,8 +19,8 @@ from nnpot.models.network import Network
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
-from nnpot.training.probe_fit import affinity_table, basicity_table
-from nnpot.training.ring_fit import (
+from nnpot.training.readouts.probe_fit import affinity_table, basicity_table
+from nnpot.training.readouts.ring_fit import (
     BENZENE_DFT,
     crowded,
     fit_readout,

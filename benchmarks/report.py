@@ -22,8 +22,8 @@ from playwright.sync_api import sync_playwright
 
 import nnpot
 import systems
-from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
+from nnpot.reading.formats import plain_topology
 from nnpot.report.page import render
 
 MOST_MEGABYTES, MOST_SECONDS = 15, 3

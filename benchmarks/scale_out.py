@@ -17,8 +17,8 @@ from nnpot.analysis.relevance import energy_relevance
 from nnpot.chemistry.smiles import embed, parse_smiles
 from nnpot.external.lookup import find_external
 from nnpot.runtime.engine import Engine
-from nnpot.training.labelling import label_conformers
-from nnpot.training.shards import Sampler, Shards
+from nnpot.training.sampling.labelling import label_conformers
+from nnpot.training.sampling.shards import Sampler, Shards
 from nnpot.workers.pool import usable_cores
 from nnpot.workers.sharing import Workers
 

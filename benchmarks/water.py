@@ -10,12 +10,12 @@ from ase.units import bar
 from openmm import unit
 
 import systems
-from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.pairs import find_pairs
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax
 from nnpot.external.lookup import find_external
+from nnpot.reading.formats import plain_topology
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.units import BOLTZMANN

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from nnpot.simulation.export import export
     from nnpot.simulation.job import Run, md
     from nnpot.training.data.reading import read_data
-    from nnpot.training.evaluation import Evaluation, evaluate
-    from nnpot.training.job import Trained
-    from nnpot.training.own import CrossValidation, check_data, cross_validate, train
+    from nnpot.training.own.calls import CrossValidation, check_data, cross_validate, train
+    from nnpot.training.own.evaluation import Evaluation, evaluate
+    from nnpot.training.own.job import Trained
 
 __all__ = [
     "Analysis",
@@ -68,12 +68,12 @@ __getattr__, __dir__ = lazy_names(
     md="simulation.job",
     Run="simulation.job",
     export="simulation.export",
-    check_data="training.own",
+    check_data="training.own.calls",
     read_data="training.data.reading",
-    evaluate="training.evaluation",
-    Evaluation="training.evaluation",
-    train="training.own",
-    Trained="training.job",
-    cross_validate="training.own",
-    CrossValidation="training.own",
+    evaluate="training.own.evaluation",
+    Evaluation="training.own.evaluation",
+    train="training.own.calls",
+    Trained="training.own.job",
+    cross_validate="training.own.calls",
+    CrossValidation="training.own.calls",
 )

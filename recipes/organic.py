@@ -14,8 +14,8 @@ from nnpot.cli.display import progress_bar
 from nnpot.external.lookup import find_external
 from nnpot.runtime.batch import Batch
 from nnpot.training.distill import Budget, distill
-from nnpot.training.library import Library, formulas
-from nnpot.training.molecules import skeleton
+from nnpot.training.sampling.library import Library, formulas
+from nnpot.training.sampling.molecules import skeleton
 
 ELEMENTS = frozenset(atomic_numbers[symbol] for symbol in "H C N O F P S Cl Br I".split())
 

@@ -12,7 +12,7 @@ import numpy as np
 from pyscf import dft, gto, lo
 
 import nnpot
-from nnpot.training.multicentre import multicentre_index
+from nnpot.training.readouts.multicentre import multicentre_index
 
 SMILES = """
 c1ccccc1 C1CCC1 C1=CCC1 C1=CC=C1 O=C1CCN1 O=C1C=CC1=O C1=Cc2ccccc21 Oc1c(O)c(=O)c1=O C=C1C=CC1=C

@@ -14,12 +14,12 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import spearmanr
 
 import nnpot
-from nnpot.analysis import formats
 from nnpot.analysis.conformers import relaxed
-from nnpot.analysis.source import Reading, open_source
 from nnpot.analysis.statistics import sampling_error
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
+from nnpot.reading import formats
+from nnpot.reading.source import Reading, open_source
 from samples import assert_close, exact, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")

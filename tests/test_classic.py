@@ -17,9 +17,9 @@ from scipy.spatial.transform import Rotation
 
 import nnpot
 from labels import labelled
-from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
 from nnpot.dynamics.ghost import ghost_energies
+from nnpot.reading.formats import plain_topology
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.units import BOHR, KJ_PER_MOL_PER_EV

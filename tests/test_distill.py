@@ -12,19 +12,20 @@ from ase.calculators.morse import MorsePotential
 from filelock import FileLock
 
 import nnpot
-from nnpot.analysis.library import read_molecules, read_smiles
 from nnpot.cli.main import main
 from nnpot.external.calculators import CalculatorModel
 from nnpot.external.lookup import find_external
+from nnpot.reading.library import read_molecules, read_smiles
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
-from nnpot.training import dataset, stages, uncertainty
+from nnpot.training import dataset, uncertainty
 from nnpot.training import distill as job
 from nnpot.training.dataset import Dataset
 from nnpot.training.distill import Budget, distill
-from nnpot.training.exploration import least_certain
-from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
+from nnpot.training.sampling import stages
+from nnpot.training.sampling.exploration import least_certain
+from nnpot.training.sampling.library import Library
 from nnpot_ase import NNPotCalculator
 from samples import assert_close, molecule
 

@@ -15,10 +15,10 @@ from scipy.spatial.transform import Rotation
 import nnpot
 from labels import labelled, walk, with_labels
 from nnpot.runtime.batch import Batch
-from nnpot.training.corpus import Corpus
 from nnpot.training.data.identity import identify
 from nnpot.training.data.splits import folds_of
-from nnpot.training.settings import Settings
+from nnpot.training.own.corpus import Corpus
+from nnpot.training.own.settings import Settings
 from nnpot.units import BOHR, ENERGY_UNITS, FORCE_UNITS, STRESS_UNITS
 from samples import assert_close, molecule
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import nnpot
 from nnpot import InputError
-from nnpot.analysis.library import read_entries
+from nnpot.reading.library import read_entries
 from nnpot.simulation import folder
 from written import WRITERS, text_of
 

@@ -16,9 +16,10 @@ from nnpot.models import storage
 from nnpot.models.config import Architecture
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import weights_of
-from nnpot.training import loop, watch
+from nnpot.training import loop
 from nnpot.training.loss import energy_gradient, strained_gradient
 from nnpot.training.noise import fit_noise
+from nnpot.training.own import watch
 from nnpot.training.predictions import predict
 from nnpot.training.references import less_references, starting_point
 from nnpot.training.step import tensors_of

@@ -6,7 +6,7 @@ from ase import Atoms
 from rdkit import Chem
 
 import nnpot
-from nnpot.analysis.library import read_entries
+from nnpot.reading.library import read_entries
 from samples import assert_close
 
 pytestmark = pytest.mark.usefixtures("engine")

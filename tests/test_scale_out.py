@@ -14,13 +14,13 @@ from distributed import Client, LocalCluster
 from rdkit import Chem
 
 import nnpot
-from nnpot.analysis import formats
 from nnpot.external.lookup import find_external
+from nnpot.reading import formats
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.training.dataset import Dataset
-from nnpot.training.labelling import label_conformers
-from nnpot.training.shards import Sampler, Shards
+from nnpot.training.sampling.labelling import label_conformers
+from nnpot.training.sampling.shards import Sampler, Shards
 from nnpot.workers import cluster, pool, sharing
 from nnpot.workers.sharing import Workers
 from samples import PEPTIDE, assert_close, molecule
@@ -131,7 +131,7 @@ def test_a_task_on_a_cluster_starts_no_pool_and_its_errors_keep_their_words(clie
 @pytest.mark.parametrize("command", ["analyze", "rank", "distill --teacher xtb"])
 def test_a_scheduler_that_does_not_answer(nnpot, command, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_WITHIN", 0.1)
-    monkeypatch.setattr("nnpot.training.stages.prepare", lambda *_: None)
+    monkeypatch.setattr("nnpot.training.sampling.stages.prepare", lambda *_: None)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*reserved.getsockname())

@@ -9,9 +9,9 @@ from rdkit import Chem
 from rdkit.Chem import rdDepictor
 
 import nnpot
-from nnpot.analysis.formats import plain_topology
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.smiles import parse_smiles
+from nnpot.reading.formats import plain_topology
 from samples import assert_close, molecule, water_cell
 
 SMILES = "[O-]c1ccc(Cl)cc1"

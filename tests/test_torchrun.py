@@ -20,9 +20,10 @@ from nnpot.models.network import Network
 from nnpot.runtime import programs
 from nnpot.runtime.engine import Engine
 from nnpot.training import distill as job
-from nnpot.training import loop, stages
-from nnpot.training.labelling import label_conformers
+from nnpot.training import loop
 from nnpot.training.loop import Schedule, train
+from nnpot.training.sampling import stages
+from nnpot.training.sampling.labelling import label_conformers
 from samples import assert_close, molecule
 
 PAIRED = Schedule(steps=4, passes=3, difference_weight=(4.0, 4.0), compiled=False)

@@ -20,17 +20,18 @@ from nnpot.models.config import Architecture
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.forces import weights_of
 from nnpot.runtime.programs import find_compiler
-from nnpot.training import guided, loop
+from nnpot.training import loop
 from nnpot.training.dataset import Dataset
-from nnpot.training.guided import label_guided
-from nnpot.training.labelling import label_broadly
-from nnpot.training.library import Library, Start
 from nnpot.training.loop import Schedule, train
 from nnpot.training.loss import loss_gradient
-from nnpot.training.molecules import group_of, skeleton
-from nnpot.training.multicentre import multicentre_index, ring_indices
 from nnpot.training.order import partners, passes
+from nnpot.training.readouts.multicentre import multicentre_index, ring_indices
 from nnpot.training.references import less_references, starting_point
+from nnpot.training.sampling import guided
+from nnpot.training.sampling.guided import label_guided
+from nnpot.training.sampling.labelling import label_broadly
+from nnpot.training.sampling.library import Library, Start
+from nnpot.training.sampling.molecules import group_of, skeleton
 from nnpot.training.step import gradient_function, tensors_of
 from samples import ASPIRIN, assert_close, molecule
 

@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nnpot
-from nnpot.analysis import formats, spool
-from nnpot.analysis.formats import plain_topology
+from nnpot.analysis import spool
 from nnpot.analysis.statistics import sampling_error
 from nnpot.chemistry.caps import cut_out
 from nnpot.chemistry.charge import likeliest
 from nnpot.chemistry.graph import Graph
+from nnpot.reading import formats
+from nnpot.reading.formats import plain_topology
 from samples import PEPTIDE, assert_close, molecule
 
 pytestmark = pytest.mark.usefixtures("engine")

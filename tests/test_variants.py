@@ -15,10 +15,9 @@ from rdkit.Chem import rdDepictor
 
 import nnpot
 from nnpot import InputError
-from nnpot.analysis import binary, source
-from nnpot.analysis.source import Reading, open_source
-from nnpot.chemistry import records
 from nnpot.chemistry.graph import Graph
+from nnpot.reading import binary, records, source
+from nnpot.reading.source import Reading, open_source
 from samples import PEPTIDE, assert_close, molecule
 from written import GAFF, WRITERS, mol2, text_of, with_coordinates
 

@@ -8,13 +8,13 @@ import numpy as np
 from ase import Atoms
 from rdkit import Chem
 
-from nnpot.analysis.subject import Subject
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.isomers import conformers, tautomers
 from nnpot.chemistry.template import apply_template, matching_atoms, plain_smiles, to_molecule
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyEngine
+from nnpot.reading.subject import Subject
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 

@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 
 from nnpot.analysis.results import Map
 from nnpot.analysis.sites import MAX_ATOMS, ghost_number
-from nnpot.analysis.subject import Subject
 from nnpot.analysis.targets import Target, energy_target, ring_target
 from nnpot.dynamics.ghost import ghost_energies
 from nnpot.dynamics.point_charge import CLEARANCE, field_binding
 from nnpot.external.lookup import AnyEngine
+from nnpot.reading.subject import Subject
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 

@@ -9,9 +9,9 @@ import numpy as np
 from ase.data import vdw_radii
 from scipy.spatial.distance import cdist
 
-from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.dynamics.directions import open_directions
 from nnpot.dynamics.point_charge import face_points
+from nnpot.reading.subject import Snapshot, Subject
 
 BESIDE_HEAVY, BESIDE_HYDROGEN, OVER_RING = 2.9, 1.95, 3.3
 """Å from a site to the oxygen of a water that is bound there."""

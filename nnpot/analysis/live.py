@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from nnpot.analysis.formats import Chunk, Stream
 from nnpot.analysis.relevance import check_rule
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scanner
-from nnpot.analysis.source import Reading, open_stream
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyModel, open_engine
 from nnpot.models.propagation import DEFAULT_RULE
+from nnpot.reading.formats import Chunk, Stream
+from nnpot.reading.source import Reading, open_stream
 
 MEASURED = ("energy", "energy_std", "force_std", "unfamiliar")
 

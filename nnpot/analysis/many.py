@@ -13,12 +13,12 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from nnpot.analysis.explanation import attached_model
-from nnpot.analysis.structures import Molecules, frozen_atoms, listed, read_structures
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.dynamics.relax import relax as relax_batch
 from nnpot.errors import InputError, SimulationError
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.progress import Progress, silent
+from nnpot.reading.structures import Molecules, frozen_atoms, listed, read_structures
 from nnpot.runtime.batch import Batch
 
 ATOMS_PER_GROUP = 20_000

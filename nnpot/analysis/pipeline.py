@@ -23,15 +23,15 @@ from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.scan import Scan, Scanner
 from nnpot.analysis.scene import atom_names, surroundings
 from nnpot.analysis.sites import Prober, probe_names
-from nnpot.analysis.source import Reading, Source, Top, is_smiles, open_source
 from nnpot.analysis.statistics import evenly, joined_ranking
-from nnpot.analysis.subject import Subject
 from nnpot.dynamics.point_charge import charge_sites
 from nnpot.dynamics.probes import PROBES
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.models.propagation import DEFAULT_RULE
 from nnpot.progress import Progress, silent
+from nnpot.reading.source import Reading, Source, Top, is_smiles, open_source
+from nnpot.reading.subject import Subject
 from nnpot.runtime.engine import Engine
 from nnpot.workers.sharing import Workers
 

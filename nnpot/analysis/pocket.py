@@ -13,13 +13,13 @@ from scipy.spatial.distance import cdist
 
 from nnpot.analysis.results import RESIDUE_COLUMNS
 from nnpot.analysis.statistics import sampling_error
-from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.analysis.targets import joined
 from nnpot.chemistry.caps import Piece, cut_out
 from nnpot.chemistry.charge import likeliest
 from nnpot.chemistry.completeness import check_complete
 from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
 from nnpot.errors import InputError
+from nnpot.reading.subject import Snapshot, Subject
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV

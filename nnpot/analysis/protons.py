@@ -9,7 +9,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from nnpot.analysis.statistics import evenly
-from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.dynamics.adducts import (
     Adduct,
     Host,
@@ -22,6 +21,7 @@ from nnpot.dynamics.adducts import (
 from nnpot.dynamics.probes import CARBON, PROBES
 from nnpot.dynamics.solvent import solvation
 from nnpot.external.lookup import AnyEngine
+from nnpot.reading.subject import Snapshot, Subject
 from nnpot.runtime.batch import Batch
 from nnpot.workers.sharing import Workers
 

@@ -14,15 +14,15 @@ from ase import Atoms
 from rdkit import Chem, rdBase
 
 from nnpot.analysis.conformers import searched, smiles_of
-from nnpot.analysis.library import Entry, read_entries
 from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.sites import probe_names
 from nnpot.analysis.statistics import ranked
-from nnpot.analysis.subject import Frames, Subject
 from nnpot.chemistry.template import matching_atoms, to_molecule
 from nnpot.errors import InputError, NNPotError
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.progress import Progress, silent
+from nnpot.reading.library import Entry, read_entries
+from nnpot.reading.subject import Frames, Subject
 from nnpot.units import KCAL_PER_MOL_PER_EV
 from nnpot.workers.sharing import Workers
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from nnpot.analysis.exposure import Exposure
 from nnpot.analysis.protons import Site
-from nnpot.analysis.subject import Subject
 from nnpot.analysis.targets import Target, adduct_target
 from nnpot.dynamics.adducts import all_poses, shared_binding
 from nnpot.dynamics.basicity import basicity, basicity_terms
 from nnpot.dynamics.ghost import ghost_energies
 from nnpot.dynamics.probes import Probe
 from nnpot.external.lookup import AnyEngine
+from nnpot.reading.subject import Subject
 from nnpot.runtime.engine import Engine
 from nnpot.workers.sharing import Workers
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from nnpot.analysis.statistics import Series
-from nnpot.analysis.subject import Subject
 from nnpot.chemistry.aromaticity import antiaromatic, homa
 from nnpot.errors import InputError
 from nnpot.external.lookup import AnyEngine
 from nnpot.models.readout import ring_members
+from nnpot.reading.subject import Subject
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_composition
 from nnpot.runtime.engine import Engine

@@ -12,13 +12,13 @@ from ase.io.extxyz import write_extxyz
 
 from nnpot.analysis.conditions import with_conditions
 from nnpot.analysis.conformers import relaxed, searched, smiles_of
-from nnpot.analysis.formats import CHUNK
 from nnpot.analysis.pipeline import analyze_subject
 from nnpot.analysis.results import Analysis
-from nnpot.analysis.subject import Subject
 from nnpot.dynamics.langevin import Langevin, simulate
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress, silent
+from nnpot.reading.formats import CHUNK
+from nnpot.reading.subject import Subject
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.programs import CALLS_BEFORE_COMPILING
 

@@ -14,11 +14,11 @@ from nnpot.analysis.pocket import Pocket
 from nnpot.analysis.relevance import ATOMS_PER_PASS, propagate
 from nnpot.analysis.rings import RingScorer
 from nnpot.analysis.spool import Spool
-from nnpot.analysis.subject import Frames, Snapshot, Subject
 from nnpot.dynamics.doubt import doubts
 from nnpot.dynamics.point_charge import ChargeSite, charge_binding
 from nnpot.errors import InputError, SimulationError
 from nnpot.external.lookup import AnyEngine
+from nnpot.reading.subject import Frames, Snapshot, Subject
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.engine import Engine
 from nnpot.runtime.search import batch_pairs

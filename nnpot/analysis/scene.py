@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from nnpot.analysis.subject import Snapshot, Subject
+from nnpot.reading.subject import Snapshot, Subject
 
 
 def atom_names(subject: Subject) -> pd.DataFrame:

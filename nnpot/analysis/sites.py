@@ -14,7 +14,6 @@ from nnpot.analysis.protons import Protonator, Site
 from nnpot.analysis.rigid import RigidScan
 from nnpot.analysis.scan import Scan
 from nnpot.analysis.statistics import Series, evenly
-from nnpot.analysis.subject import Snapshot, Subject
 from nnpot.analysis.targets import Target, adduct_target
 from nnpot.dynamics.adducts import site_classes
 from nnpot.dynamics.point_charge import charge_sites
@@ -23,6 +22,7 @@ from nnpot.errors import InputError
 from nnpot.external.corrected import Corrected
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
+from nnpot.reading.subject import Snapshot, Subject
 from nnpot.runtime.engine import Engine
 from nnpot.units import KCAL_PER_MOL_PER_EV
 from nnpot.workers.sharing import Workers

@@ -50,10 +50,10 @@ def run(
     Example: nnpot run "CC(=O)Oc1ccccc1C(=O)O" --out aspirin
     """
     from nnpot.analysis.run import run as run_job
-    from nnpot.analysis.source import Reading, open_source
     from nnpot.cli.display import progress_bar, show
     from nnpot.dynamics.langevin import Langevin
     from nnpot.external.lookup import open_engine
+    from nnpot.reading.source import Reading, open_source
     from nnpot.report import folder
 
     settings = Langevin(

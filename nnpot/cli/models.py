@@ -37,12 +37,12 @@ def distill(
 
     Example: nnpot distill "CC(=O)Oc1ccccc1C(=O)O" --from bundled --out aspirin-model
     """
-    from nnpot.analysis.library import read_molecules, read_smiles
     from nnpot.cli.display import progress_bar
     from nnpot.external.lookup import find_external
     from nnpot.models.storage import load
+    from nnpot.reading.library import read_molecules, read_smiles
     from nnpot.training import distill as job
-    from nnpot.training.library import Library
+    from nnpot.training.sampling.library import Library
     from nnpot.training.team import is_first
 
     if general and charge is not None:
@@ -97,7 +97,7 @@ def refit(
     """
     from nnpot.cli.display import progress_bar
     from nnpot.training.dataset import Dataset
-    from nnpot.training.refit import refit as refit_model
+    from nnpot.training.readouts.refit import refit as refit_model
 
     check_folder(out.parent, (out.name,), overwrite=overwrite)
     with progress_bar() as progress:

@@ -62,9 +62,9 @@ def train(
     from dataclasses import fields
 
     from nnpot.cli.display import progress_bar, show_errors
-    from nnpot.training import own
     from nnpot.training.folder import MODEL_FILE
-    from nnpot.training.settings import Settings
+    from nnpot.training.own import calls
+    from nnpot.training.own.settings import Settings
     from nnpot.training.team import is_first
 
     if out is None and not check:
@@ -88,14 +88,14 @@ def train(
         if folds is None:
             options["test"] = _held_out(context, test)
         if check or out is None:
-            on_check(own.check_data(labelled, **options))
+            on_check(calls.check_data(labelled, **options))
             return print_json(notes=notes) if as_json else None
         options |= {"device": device, "progress": progress, "on_check": on_check}
         if folds is None:
-            result = own.train(labelled, out, **options)
+            result = calls.train(labelled, out, **options)
             runs, errors, title = [result], result.errors, f"Errors on the {result.role} set"
         else:
-            crossed = own.cross_validate(labelled, out, folds=folds, **options)
+            crossed = calls.cross_validate(labelled, out, folds=folds, **options)
             runs, errors, title = crossed.folds, crossed.errors, f"Errors over {folds} folds"
     models = [str(run.folder / MODEL_FILE) for run in runs]
     if is_first() and as_json:
@@ -129,7 +129,7 @@ def evaluate(
     Example: nnpot evaluate test.extxyz --model my-model/model.safetensors
     """
     from nnpot.cli.display import progress_bar, show_errors
-    from nnpot.training import evaluation
+    from nnpot.training.own import evaluation
 
     with progress_bar() as progress:
         progress("Reading", 0, None)

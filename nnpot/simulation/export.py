@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from nnpot.analysis.source import Reading, Source
 from nnpot.external.export import scripted_region
 from nnpot.external.lookup import AnyModel, open_engine
 from nnpot.files import check_folder, check_inputs, replacing
+from nnpot.reading.source import Reading, Source
 from nnpot.runtime.region import Region
 from nnpot.simulation.start import read_region
 

@@ -12,13 +12,13 @@ import torch
 from ase.calculators.singlepoint import SinglePointCalculator
 from filelock import FileLock, Timeout
 
-from nnpot.analysis.source import Source, open_frames
 from nnpot.errors import InputError
 from nnpot.external.base import External
 from nnpot.external.calculators import CalculatorModel
 from nnpot.external.lookup import AnyEngine, AnyModel, open_engine
 from nnpot.files import check_folder, check_inputs
 from nnpot.progress import Progress, silent
+from nnpot.reading.source import Source, open_frames
 from nnpot.runtime.batch import Batch
 from nnpot.simulation import folder as stored
 from nnpot.simulation.engines import Hardware, Setup

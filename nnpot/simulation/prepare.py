@@ -10,12 +10,12 @@ from ase.cell import Cell
 from ase.geometry import complete_cell
 from ase.md.velocitydistribution import Stationary
 
-from nnpot.analysis.source import Source
 from nnpot.dynamics.relax import relax
 from nnpot.errors import InputError, reason_of
 from nnpot.external.base import External
 from nnpot.external.lookup import AnyEngine
 from nnpot.progress import Progress
+from nnpot.reading.source import Source
 from nnpot.runtime.batch import Batch
 from nnpot.simulation.engines import Hardware, Setup, State, find_plugin
 from nnpot.simulation.settings import Settings

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from nnpot.analysis.source import Reading
 from nnpot.errors import InputError, check_choice, check_range
+from nnpot.reading.source import Reading
 
 ENSEMBLES = ("nve", "nvt", "npt")
 FORMATS = ("dcd", "xtc", "extxyz")

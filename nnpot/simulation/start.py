@@ -12,10 +12,19 @@ from ase import Atoms
 from ase.constraints import FixAtoms
 from ase.data import atomic_masses, chemical_symbols
 
-from nnpot.analysis.elements import settle_elements
-from nnpot.analysis.formats import Stream
-from nnpot.analysis.library import Entry, read_entries
-from nnpot.analysis.source import (
+from nnpot.chemistry.electrons import agreed_charge, check_singlet
+from nnpot.chemistry.graph import Graph
+from nnpot.chemistry.lewis import STATES
+from nnpot.chemistry.whole import is_network
+from nnpot.errors import InputError
+from nnpot.models.model import Model
+from nnpot.reading.elements import settle_elements
+from nnpot.reading.formats import Stream
+from nnpot.reading.library import Entry, read_entries
+from nnpot.reading.molfiles import MOLFILES
+from nnpot.reading.records import ending_of
+from nnpot.reading.smiles_lists import LISTS
+from nnpot.reading.source import (
     MAX_ATOMS,
     Reading,
     Source,
@@ -25,16 +34,7 @@ from nnpot.analysis.source import (
     open_source,
     open_stream,
 )
-from nnpot.analysis.subject import Subject, System
-from nnpot.chemistry.electrons import agreed_charge, check_singlet
-from nnpot.chemistry.graph import Graph
-from nnpot.chemistry.lewis import STATES
-from nnpot.chemistry.molfiles import MOLFILES
-from nnpot.chemistry.records import ending_of
-from nnpot.chemistry.smiles_lists import LISTS
-from nnpot.chemistry.whole import is_network
-from nnpot.errors import InputError
-from nnpot.models.model import Model
+from nnpot.reading.subject import Subject, System
 from nnpot.runtime.region import Region, find_region
 from nnpot.simulation.engines import Setup
 

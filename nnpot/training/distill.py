@@ -22,9 +22,9 @@ from nnpot.progress import Progress, silent
 from nnpot.runtime.batch import Batch
 from nnpot.runtime.checks import check_composition, check_elements
 from nnpot.training.folder import MODEL_FILE, START_FILE, Plan, claim
-from nnpot.training.library import Library
 from nnpot.training.loop import Schedule
-from nnpot.training.stages import Job
+from nnpot.training.sampling.library import Library
+from nnpot.training.sampling.stages import Job
 from nnpot.training.team import Team, own_device
 
 FORMAT = 1

@@ -7,8 +7,8 @@ from typing import Any
 
 from ase.optimize.optimize import Dynamics
 
-from nnpot.analysis.formats import Chunk, Stream, from_atoms
 from nnpot.analysis.live import LiveAnalysis
+from nnpot.reading.formats import Chunk, Stream, from_atoms
 from nnpot.units import FEMTOSECOND
 
 

@@ -10,13 +10,13 @@ import openmm
 from ase import Atoms
 from openmm import app, unit
 
-from nnpot.analysis.elements import settle_elements
-from nnpot.analysis.source import Source, choose_atoms, open_frames
-from nnpot.analysis.subject import System
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.whole import LONGEST_BOND, Unwrapper
 from nnpot.errors import InputError, reason_of
 from nnpot.models.model import Model
+from nnpot.reading.elements import settle_elements
+from nnpot.reading.source import Source, choose_atoms, open_frames
+from nnpot.reading.subject import System
 from nnpot.simulation.engines import Setup
 from nnpot.simulation.settings import Settings
 from nnpot.simulation.start import Start, with_bonds

@@ -9,9 +9,9 @@ import mdtraj
 import openmm
 from openmm import app, unit
 
-from nnpot.analysis.formats import Chunk, Stream, from_mdtraj
 from nnpot.analysis.live import LiveAnalysis
 from nnpot.errors import InputError
+from nnpot.reading.formats import Chunk, Stream, from_mdtraj
 from nnpot.units import ANGSTROM_PER_NM
 from nnpot_openmm.topologies import geometry
 

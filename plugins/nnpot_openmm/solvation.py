@@ -14,11 +14,11 @@ import openmm
 from openmm import app, unit
 from scipy.spatial import KDTree
 
-from nnpot.analysis.subject import Subject
 from nnpot.chemistry.graph import Graph
 from nnpot.chemistry.template import to_molecule
 from nnpot.errors import InputError, reason_of
 from nnpot.models.model import Model
+from nnpot.reading.subject import Subject
 from nnpot.simulation.settings import Settings
 from nnpot.simulation.start import LIGAND, Start, named_topology
 from nnpot.units import ANGSTROM_PER_NM

@@ -16,8 +16,8 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.stress import voigt_6_to_full_3x3_stress
 
 from nnpot.chemistry.electrons import stated_charge
-from nnpot.chemistry.text_formats import read_xyz
 from nnpot.errors import InputError, reason_of
+from nnpot.reading.text_formats import read_xyz
 from nnpot.runtime.batch import Batch, Response
 from nnpot.training.dataset import Dataset
 from nnpot.units import ENERGY_UNITS, unit_name

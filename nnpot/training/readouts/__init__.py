@@ -1,0 +1,1 @@
+"""What is fitted on top of a trained network: the ring read-out and the probes' calibrations."""
