@@ -72,7 +72,7 @@ TASKS = {
     "isomers-delta": (isomers, {"minutes": 5, "baseline": "xtb"}, "about 1", 0.5),
     "aspirin": (partial(rmd17, "aspirin"), {"minutes": 10}, "PaiNN 16.1, MACE 6.6", 16.1),
     "ethanol": (partial(rmd17, "ethanol"), {"minutes": 4}, "PaiNN 10.0, MACE 2.1", 10.0),
-    "toluene": (partial(rmd17, "toluene"), {"minutes": 4}, "PaiNN 4.4, MACE 1.5", 4.4),
+    "toluene": (partial(rmd17, "toluene"), {"minutes": 10}, "PaiNN 4.4, MACE 1.5", 4.4),
 }
 
 

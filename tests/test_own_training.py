@@ -91,7 +91,9 @@ def test_early_stopping_keeps_the_best_weights(tmp_path, monkeypatch):
     contrary = other.relabelled(forces=-other.labels.forces)
     run = train(training, tmp_path, validation=contrary, test=0, epochs=200, patience=3)
     best = run.history["validation_loss"].idxmin()
-    assert len(run.history) == best + 4 < 20
+    stalled, last = run.history["step"].iloc[[best + 3, -1]]
+    assert_close(last, (1 + watch.COOLING) * stalled, 1)
+    assert run.history["epoch"].max() < 150
     assert_close(run.errors["mae"]["forces"], run.history["force_mae"][best], 1e-5)
 
 

@@ -96,8 +96,9 @@ class Watcher(Protocol):
 
     state: dict[str, Any]
 
-    @property
-    def has_seen_enough(self) -> bool: ...
+    def cooling(self, fraction: float) -> float:
+        """A factor on the learning rate at this point of the schedule. At zero the run ends."""
+        ...
 
     def __call__(self, standing: Standing) -> None: ...
 
@@ -130,7 +131,7 @@ def train(
         optimiser.load_state_dict(saved["optimiser"])
         progress = Standing(**saved["progress"])
         if watcher is not None:
-            watcher.state = saved["watcher"]
+            watcher.state |= saved["watcher"]
 
     gradient_of = gradient_function(network.train(), loss_of(data), compiled=schedule.compiled)
     paired = any(schedule.difference_weight)
@@ -142,8 +143,11 @@ def train(
     clock = time.perf_counter if on_gpu else time.thread_time
     saved_at = progress.seconds
 
+    def cooling() -> float:
+        return 1.0 if watcher is None else watcher.cooling(progress.fraction)
+
     def is_over() -> bool:
-        return progress.fraction >= until or (watcher is not None and watcher.has_seen_enough)
+        return progress.fraction >= until or cooling() <= 0
 
     while not is_over():
         started, groups = clock(), list(islice(order, n_passes))
@@ -161,7 +165,7 @@ def train(
         # Unit norm at most, so that a rare, violent structure cannot throw the weights.
         if torch.isfinite(torch.nn.utils.clip_grad_norm_(parameters, 1.0)):
             rate = min((progress.fraction + 1e-4) / WARM_UP, 1 - progress.fraction)
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * rate * cooling()
             optimiser.step()
             progress.loss += (float(loss) / n_atoms - progress.loss) / min(progress.step + 1, 300)
 

@@ -20,6 +20,10 @@ from nnpot.training.uncertainty import measure_errors
 
 CHECKS = 40
 """In a whole schedule."""
+COOLING = 0.75
+"""After a stall, training goes on for this share of its time so far."""
+LONGEST_MEAN = 40
+"""Steps. Over more the weights wander so far that their mean is a worse model than any of them."""
 FEWEST_STEPS = 25
 """Between two checks."""
 TRAINED_PER_CHECKED = 8
@@ -42,7 +46,7 @@ class EarlyStopping:
     Parameters
     ----------
     patience
-        Checks without a new best, after which training ends.
+        Checks without a new best, after which training cools down and ends.
     """
 
     def __init__(
@@ -63,12 +67,20 @@ class EarlyStopping:
         repaid = TRAINED_PER_CHECKED * checked / (ATOMS_PER_PASS * schedule.passes)
         self._gap, self._schedule, self._team = max(FEWEST_STEPS, repaid), schedule, team
         self._patience, self._n_training = patience, n_training
-        self.state: dict[str, Any] = {"mean": [], "best": [], "rows": [], "stale": 0, "due": 1}
+        self.state: dict[str, Any] = {
+            "mean": [],
+            "best": [],
+            "rows": [],
+            "stale": 0,
+            "due": 1,
+            "stalled": None,
+        }
 
-    @property
-    def has_seen_enough(self) -> bool:
-        """Whether the validation error has stopped falling."""
-        return self.state["stale"] >= self._patience
+    def cooling(self, fraction: float) -> float:
+        """See `Watcher`. The error may only have stalled for a high rate, so that falls first."""
+        if (stalled := self.state["stalled"]) is None:
+            return 1.0
+        return 1 - (fraction - stalled) / (COOLING * stalled)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -76,17 +88,19 @@ class EarlyStopping:
         return pd.DataFrame(self.state["rows"], columns=COLUMNS)
 
     def __call__(self, standing: Standing) -> None:
-        state, is_last = self.state, standing.fraction >= 1
+        state, is_last = self.state, standing.fraction >= 1 or self.cooling(standing.fraction) <= 0
         state["mean"] = [
             mean.to(self._weights[0].device) for mean in state["mean"] or self._weights
         ]
-        share = 1.0 if is_last else min(1.0, CHECKS / standing.step)
+        share = 1.0 if is_last else 1 / min(LONGEST_MEAN, max(1, standing.step / CHECKS))
         state["mean"] = list(torch._foreach_lerp(state["mean"], self._weights, share))
         waited = standing.step - (state["rows"][-1][0] if state["rows"] else 0)
         if is_last or (CHECKS * standing.fraction >= state["due"] and waited >= self._gap):
             errors = self._team.lead(self._validate)
             is_best = all(errors[-1] < row[-1] for row in state["rows"])
             state["stale"] = 0 if is_best else state["stale"] + 1
+            if state["stale"] >= self._patience and state["stalled"] is None:
+                state["stalled"] = standing.fraction
             state["best"] = state["mean"] if is_best else state["best"]
             state["due"] = int(CHECKS * standing.fraction) + 1
             epoch, minutes = standing.structures / self._n_training, standing.seconds / 60
