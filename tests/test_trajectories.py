@@ -228,7 +228,7 @@ def test_a_spool_gives_the_mean_and_error_of_its_rows_without_holding_them(monke
     tracemalloc.start()
     for start in range(0, len(rows), 100):
         store.append(rows[start : start + 100])
-    mapped, mean, error = store.finish()
+    (mean, error), mapped = store.statistics(), store.finish()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 10
