@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ from ase import Atoms
 from ase.io.extxyz import key_val_str_to_dict
 
 from nnpot.analysis.results import Analysis
+from nnpot.reading.text_formats import xyz_records
 
 COLUMNS = ["time_ps", "temperature_k"]
 Records: TypeAlias = pd.DataFrame | Sequence[Mapping[str, object]]
@@ -55,11 +56,6 @@ def _of_atoms(atoms: Atoms) -> dict[str, object]:
 
 def _commented(path: Path) -> list[dict[str, object]]:
     """The values in the comment lines, for as long as those state a temperature."""
-
-    def comments() -> Iterator[str]:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for count in filter(str.strip, file):
-                yield from list(islice(file, int(count) + 1))[:1]
-
-    stated = map(key_val_str_to_dict, takewhile(lambda line: "temperature_k=" in line, comments()))
+    comments = (record.lines[0] for record in xyz_records(path))
+    stated = map(key_val_str_to_dict, takewhile(lambda line: "temperature_k=" in line, comments))
     return [{name: values.get(name) for name in COLUMNS} for values in stated]

@@ -84,6 +84,10 @@ class Dataset:
         chosen = np.random.default_rng(0).permutation(len(self))[:n_structures]
         return self.select(chosen[np.argsort(self.batch.sizes[chosen], kind="stable")])
 
+    def sample_atoms(self, n_atoms: int) -> Dataset:
+        """`sample`, of as many structures as hold about that many atoms."""
+        return self.sample(int(n_atoms / self.batch.sizes.mean()) + 1)
+
     def split(self) -> tuple[Dataset, Dataset]:
         """Training and validation sets. A group stays on its side however the data grow."""
         held_out = self.group % VALIDATION_ONE_IN == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,11 @@ class Corpus:
             [*batch, *vars(self.data.labels).values(), *self.data.columns.values(), self.roles]
         )
 
+    @cached_property
+    def _label_findings(self) -> list[Finding]:
+        """They are the same for every fold."""
+        return check_labels(self.data, self.same)
+
     def split(self, settings: Settings, fold: np.ndarray | None = None) -> Split:
         """The roles, with `fold` [structures] as the test set if it is given."""
         roles = self.roles.copy() if fold is None else np.where(fold, TEST, TRAINING).astype("U10")
@@ -115,7 +121,7 @@ class Corpus:
                 f"and {n_validation} to validate on. Give more different "
                 f"structures{', or add --split-by frame' * (self.by == 'molecule')}."
             )
-        return Split(roles, check_labels(self.data, self.same) + found)
+        return Split(roles, self._label_findings + found)
 
     def report(self, split: Split) -> list[str]:
         """The data check in sentences."""

@@ -124,8 +124,7 @@ class Fit:
             history.to_csv(path, index=False)
         if len(history):
             draw_learning(history, self.folder / "learning.png")
-            sample = self.training.sample(int(FITTED_ATOMS / self.training.batch.sizes.mean()) + 1)
-            fitted = measure_errors(engine, sample)
+            fitted = measure_errors(engine, self.training.sample_atoms(FITTED_ATOMS))
             model = fit_uncertainty(model, fitted, held_out, noise=self.settings.noise)
         verb = "Fine-tuned" if isinstance(self.base, Model) else "Trained"
         return replace(

@@ -61,7 +61,7 @@ class EarlyStopping:
     ) -> None:
         self._weights = [weight.detach() for weight in model.network.parameters()]
         self._probe = replace(model, network=copy.deepcopy(model.network))
-        self._data = validation.sample(int(CHECKED_ATOMS / validation.batch.sizes.mean()) + 1)
+        self._data = validation.sample_atoms(CHECKED_ATOMS)
         # A Coulomb network predicts from ten orders of each matrix.
         checked = len(self._data.batch.numbers) * (1 if model.network.shape.is_smooth else 10)
         repaid = TRAINED_PER_CHECKED * checked / (ATOMS_PER_PASS * schedule.passes)
